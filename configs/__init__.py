@@ -1,0 +1,1 @@
+"""The bundled YAML files, installed as ``qgnn.configs``."""

@@ -1,0 +1,32 @@
+"""Noisy hybrid quantum machine learning on PyTorch Lightning.
+
+Names load on first use, so that ``qgnn --help`` and ``qgnn.theory`` do not wait for torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "InputError": "qgnn.errors",
+    "Noise": "qgnn.noise",
+    "NoisyTorchLayer": "qgnn.layer",
+    "QuantumCircuitModel": "qgnn.models",
+    "QuantumGNN": "qgnn.models",
+    "QuantumRegressor": "qgnn.models",
+    "jacobian": "qgnn.models",
+    "noise_orders": "qgnn.models",
+    "stack": "qgnn.models",
+}
+__all__ = [*_HOMES, "theory"]  # noqa: F822
+
+
+def __getattr__(name: str) -> Any:
+    if name == "theory":
+        return import_module("qgnn.theory")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'qgnn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

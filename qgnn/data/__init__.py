@@ -1,0 +1,21 @@
+"""What models, callbacks and datamodules agree on: samples, batches and splits."""
+
+from qgnn.data.batches import Batches, MemberBatch, unpack
+from qgnn.data.molecules import Molecules
+from qgnn.data.samples import Samples
+from qgnn.data.scaling import Scaling
+from qgnn.data.splits import SPLITS, Split, SplitDataModule, samples_of, whole_split
+
+__all__ = [
+    "SPLITS",
+    "Batches",
+    "MemberBatch",
+    "Molecules",
+    "Samples",
+    "Scaling",
+    "Split",
+    "SplitDataModule",
+    "samples_of",
+    "unpack",
+    "whole_split",
+]

@@ -1,0 +1,45 @@
+"""Min-max scaling of a table, kept as plain data so that a checkpoint can carry it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Maps each feature's training range to [0, π] and the target's to [−1, 1], without clipping.
+
+    A column that is constant in training tells the model nothing, so it maps to 0 whatever its value.
+    """
+
+    features: list[str]
+    feature_low: list[float]
+    feature_high: list[float]
+    target_low: float
+    target_high: float
+
+    @classmethod
+    def fit(cls, names: Sequence[str], features: np.ndarray, targets: np.ndarray) -> Scaling:
+        low, high = features.min(axis=0).tolist(), features.max(axis=0).tolist()
+        return cls(list(names), low, high, float(targets.min()), float(targets.max()))
+
+    def scale_features(self, features: np.ndarray) -> np.ndarray:
+        span = np.subtract(self.feature_high, self.feature_low)
+        return (features - self.feature_low) / np.where(span > 0, span, np.inf) * np.pi
+
+    def scale_targets(self, targets: np.ndarray) -> np.ndarray:
+        return (targets - self._target_centre) / self._target_radius
+
+    def unscale_targets(self, scaled: np.ndarray) -> np.ndarray:
+        return scaled * self._target_radius + self._target_centre
+
+    @property
+    def _target_centre(self) -> float:
+        return (self.target_low + self.target_high) / 2
+
+    @property
+    def _target_radius(self) -> float:
+        return (self.target_high - self.target_low) / 2 or 1.0
