@@ -1,0 +1,71 @@
+"""Reading a sweep's folder. Only ``Run.load_model`` needs torch."""
+
+from __future__ import annotations
+
+import json
+import pkgutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qgnn.errors import InputError
+from qgnn.studies.sweep.store import CHECKPOINT, FORMAT, RunStore
+
+MANIFEST = "sweep.json"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run: its grid values, its whole config, its measurements and the folder of its files."""
+
+    id: str
+    settings: dict[str, Any]
+    config: dict[str, Any]
+    summary: dict[str, Any]
+    folder: Path = Path()
+
+    def load_model(self) -> Any:
+        """The trained LightningModule."""
+        model = self.config["model"]
+        model_class = pkgutil.resolve_name(model["class_path"])
+        arguments = model.get("init_args", {})
+        if "channel" in (arguments.get("noise") or {}):
+            # A noiseless run serves every channel, and its checkpoint names only one.
+            arguments = {"noise": arguments["noise"]}
+        path = self.folder / CHECKPOINT
+        return model_class.load_from_checkpoint(path, map_location="cpu", weights_only=True, **arguments)
+
+
+def load_runs(folder: str | Path) -> list[Run]:
+    """The finished runs of a sweep, in the order of its grid. The sweep may still be running."""
+    manifest = _manifest(Path(folder))
+    store = RunStore(Path(folder) / manifest["store"])
+    runs = []
+    for entry in manifest["runs"]:
+        summary = store.summary(entry["id"])
+        if summary is None:
+            continue
+        config = store.config(entry["id"])
+        if entry["channel"] is not None:
+            config["model"]["init_args"]["noise"]["channel"] = entry["channel"]
+        runs.append(Run(entry["id"], entry["settings"], config, summary, store.folder(entry["id"])))
+    return runs
+
+
+def load_controls(folder: str | Path) -> list[dict[str, Any]]:
+    """Each control's name, setting, train_mse and test_mse, and as ``data`` the grid values of its data."""
+    return _manifest(Path(folder)).get("controls", [])
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+        version = manifest["format"]
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} is not a sweep's folder: it has no {MANIFEST}") from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"cannot read {path} ({error}); run the sweep again to rewrite it") from error
+    if version != FORMAT:
+        raise InputError(f"{path} has format {version}, and this qgnn reads format {FORMAT}")
+    return manifest

@@ -1,0 +1,126 @@
+"""What a sweep file says: a base config, fixed settings and a grid."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import get_loader
+
+from qgnn.errors import InputError
+
+MAX_RUNS = 100_000
+_SECTIONS = ("base", "set", "grid")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """Every combination of each grid's values, applied to ``base`` after ``settings``.
+
+    Args:
+        base: a bundled run config's name, a config file or a config as a mapping.
+        settings: dotted keys with the value that every run gets.
+        grids: mappings of dotted keys to lists of values. Their runs are united.
+    """
+
+    base: str | Path | dict[str, Any]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    grids: Sequence[Mapping[str, Sequence[Any]]] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.base, str | Path | dict):
+            raise InputError(f"base must name a run config, such as diabetes; got {self.base!r}")
+        _check_keys("set", self.settings)
+        if not isinstance(self.grids, list | tuple) or not self.grids:
+            raise InputError("grid must map dotted keys to lists of values, or be a list of such mappings")
+        for grid in self.grids:
+            _check_keys("grid", grid)
+            for key, values in grid.items():
+                if not isinstance(values, list | tuple | range) or not values:
+                    raise InputError(f"grid key {key} needs a list of at least one value; got {values!r}")
+        if len(self) > MAX_RUNS:
+            raise InputError(f"the grid has {len(self):,} runs; a sweep takes at most {MAX_RUNS:,}")
+
+    def __len__(self) -> int:
+        return sum(math.prod(map(len, grid.values())) for grid in self.grids)
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for grid in self.grids for key in grid))
+
+    def points(self) -> Iterator[dict[str, Any]]:
+        """Each run's grid values, the last key varying fastest."""
+        for grid in self.grids:
+            for values in itertools.product(*grid.values()):
+                yield dict(zip(grid, values, strict=True))
+
+    def override(self, overrides: Mapping[str, Any]) -> Sweep:
+        """Change settings. A key of the grid gets the given list of values, or the one given value."""
+        axes = {
+            key: value if isinstance(value, list | tuple) else [value]
+            for key, value in overrides.items()
+            if key in self.keys
+        }
+        # The fixed value of a grid key still serves those of several grids that lack the key.
+        fixed = {key: value for key, value in overrides.items() if axes.get(key) is not value}
+        grids = [{key: axes.get(key, values) for key, values in grid.items()} for grid in self.grids]
+        return Sweep(self.base, {**self.settings, **fixed}, grids)
+
+
+def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Sweep:
+    """A sweep from a YAML file or by its bundled name, with ``Sweep.override`` applied."""
+    path = _find(name_or_path)
+    try:
+        content = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path))
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
+    if not isinstance(content, dict) or not {"base", "grid"} <= set(content) <= set(_SECTIONS):
+        found = ", ".join(map(str, content)) if isinstance(content, dict) else "none"
+        raise InputError(f"{path} must have the keys base and grid, and may have set; found {found}")
+    base, grid = content["base"], content["grid"]
+    if isinstance(base, str) and (path.parent / base).is_file():
+        base = path.parent / base
+    sweep = Sweep(base, content.get("set") or {}, grid if isinstance(grid, list) else [grid])
+    return sweep.override(overrides or {})
+
+
+def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
+    """Command-line words, ``--key=value`` or ``--key value``, as dotted settings."""
+    overrides, remaining = {}, iter(words)
+    for word in remaining:
+        key, equals, given = word.partition("=")
+        value = given if equals else next(remaining, None)
+        if not key.startswith("--") or value is None:
+            raise InputError(f"expected a setting such as --data.n_train=80; got {word!r}")
+        parsed = parse_yaml(value, key)
+        overrides[key[2:]] = value if isinstance(parsed, str) else parsed
+    return overrides
+
+
+def parse_yaml(text: str, source: str) -> Any:
+    try:
+        # Unlike PyYAML's own loader, this one reads 1e-3 as a number.
+        return get_loader("yaml")(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
+
+
+def _find(name_or_path: str | Path) -> Path:
+    if Path(name_or_path).is_file():
+        return Path(name_or_path)
+    folder = Path(str(files("qgnn.configs"))) / "sweeps"
+    bundled = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    if str(name_or_path) not in bundled:
+        raise InputError(f"{name_or_path} is neither a file nor a bundled sweep ({', '.join(bundled)})")
+    return bundled[str(name_or_path)]
+
+
+def _check_keys(section: str, mapping: object) -> None:
+    if not isinstance(mapping, Mapping) or not all(isinstance(key, str) for key in mapping):
+        raise InputError(f"{section} must be a mapping with dotted config keys; got {mapping!r}")

@@ -1,0 +1,1 @@
+"""Choosing the noise level by cross-validation on the training set."""
