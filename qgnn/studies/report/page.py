@@ -1,0 +1,83 @@
+"""One self-contained HTML page from paragraphs, tables and figures. All text is escaped."""
+
+import base64
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from qgnn.studies.report.style import Panel, save_figure
+
+FIGURES = "figures"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that the reader must not miss."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Badge:
+    """A table cell that stands out. `tone` is good, bad or neutral."""
+
+    text: str
+    tone: str = "neutral"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure, saved as figures/NAME.png and .pdf. Each panel is a function that draws on the Axes it gets."""
+
+    name: str
+    caption: str
+    panels: Sequence[Panel]
+    columns: int = 3
+
+
+Block = str | Notice | Table | Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks under a heading; a string is a paragraph. A section without blocks is left out."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+def cell(value: object) -> str:
+    """A table cell's text: floats to four digits, and a dash for what is missing."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence[Section]) -> Path:
+    """Write the page at `path` and its figures in a folder beside it. `lead` comes before the sections."""
+
+    def embed(picture: Picture) -> str:
+        png = save_figure(picture.panels, picture.columns, path.parent / FIGURES / picture.name)
+        return base64.b64encode(png.read_bytes()).decode()
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"cell": cell, "embed": embed, "kind": lambda block: type(block).__name__}
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    shown = [section for section in sections if section.blocks]
+    html = template.render(title=title, lead=lead, sections=shown, figures=FIGURES)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(html, encoding="utf-8", errors="replace")
+    return path
