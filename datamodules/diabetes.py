@@ -1,0 +1,93 @@
+"""The diabetes study of Efron, Hastie, Johnstone and Tibshirani, as scikit-learn ships it."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+
+import numpy as np
+
+from datamodules.scaled import ScaledDataModule, Unscaled
+from qgnn.data import Split
+from qgnn.errors import InputError, check_choice, check_integer
+
+COLUMNS = ("age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6")
+_PATIENTS = 442
+_PAPER_FEATURES = ("bmi", "s5")
+_PAPER_TEST_START = 40
+
+
+class DiabetesDataModule(ScaledDataModule):
+    """Disease progression of 442 patients, from BMI and log triglycerides unless ``features`` names others.
+
+    Args:
+        split_seed: seeds the order of the patients.
+        n_train: training rows, from the start of that order.
+        n_test: test rows. They stay the same while n_train + n_val is at most 40.
+        batch_size: None for full-batch training.
+        n_val: validation rows, which follow the training rows.
+        features: any of age, sex, bmi, bp and s1 to s6. None for bmi and s5.
+    """
+
+    def __init__(
+        self,
+        split_seed: int = 0,
+        n_train: int = 40,
+        n_test: int = 400,
+        batch_size: int | None = None,
+        n_val: int = 0,
+        features: list[str] | None = None,
+    ) -> None:
+        super().__init__(batch_size, fit_scaling=True)
+        check_integer("data.split_seed", split_seed, least=0)
+        check_integer("data.n_train", n_train)
+        check_integer("data.n_test", n_test)
+        check_integer("data.n_val", n_val, least=0)
+        if n_train + n_val + n_test > _PATIENTS:
+            raise InputError(
+                f"data.n_train ({n_train}), data.n_val ({n_val}) and data.n_test ({n_test}) "
+                f"add up to more than the {_PATIENTS} rows of the diabetes data"
+            )
+        if features is not None and not features:
+            raise InputError("data.features is empty; name at least one column")
+        for name in features or ():
+            check_choice("data.features", name, COLUMNS)
+        self.split_seed, self.n_train, self.n_val, self.n_test = split_seed, n_train, n_val, n_test
+        self.features = list(features or _PAPER_FEATURES)
+
+    def rows(self, split: Split) -> np.ndarray:
+        """The split's row numbers in scikit-learn's table."""
+        order = np.random.default_rng(self.split_seed).permutation(_PATIENTS)
+        used = self.n_train + self.n_val
+        test_start = min(max(used, _PAPER_TEST_START), _PATIENTS - self.n_test)
+        return {
+            "train": order[: self.n_train],
+            "val": order[self.n_train : used],
+            "test": order[test_start : test_start + self.n_test],
+        }[split]
+
+    def unscaled(self, split: Split) -> Unscaled | None:
+        rows = self.rows(split)
+        if not len(rows):
+            return None
+        names = (self.scaling and self.scaling.features) or self.features
+        for name in names:
+            check_choice("on the diabetes data, a feature of the model", name, COLUMNS)
+        features, targets = _table()
+        return Unscaled(features[rows][:, [COLUMNS.index(name) for name in names]], targets[rows], (*names,))
+
+    def source_files(self) -> list[Path]:
+        return _files()
+
+
+def _files() -> list[Path]:
+    # Importing scikit-learn only to read two small files would add a second to every run.
+    folder = Path(str(distribution("scikit-learn").locate_file("sklearn/datasets/data")))
+    return [folder / "diabetes_data_raw.csv.gz", folder / "diabetes_target.csv.gz"]
+
+
+@cache
+def _table() -> tuple[np.ndarray, np.ndarray]:
+    features, targets = map(np.loadtxt, _files())
+    return features, targets

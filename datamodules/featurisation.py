@@ -1,0 +1,122 @@
+"""From a SMILES string to the one graph of its molecule, however the string spells it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from rdkit import Chem, rdBase
+
+from qgnn.errors import InputError
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+MAX_SMILES_LENGTH = 2000
+
+# Positions in qgnn.data.molecules.BOND_TYPES.
+_BOND_TYPES = {
+    Chem.BondType.SINGLE: 0,
+    Chem.BondType.AROMATIC: 1,
+    Chem.BondType.DOUBLE: 2,
+    Chem.BondType.TRIPLE: 3,
+}
+_HYBRIDISATIONS = {Chem.HybridizationType.SP: 1, Chem.HybridizationType.SP2: 2, Chem.HybridizationType.SP3: 3}
+
+
+class Graph(NamedTuple):
+    """One molecule, as ``qgnn.data.Molecules.pack`` takes it."""
+
+    atoms: np.ndarray
+    bonds: np.ndarray
+    smiles: str
+
+
+class SmilesError(InputError):
+    """A SMILES that gives no graph."""
+
+
+class DisconnectedError(SmilesError):
+    """A salt or a mixture."""
+
+
+def featurize(smiles: str) -> Data:
+    """A molecule's heavy atoms and bonds in canonical order, without stereochemistry or isotopes.
+
+    Returns:
+        A PyG ``Data`` with ``x`` (atoms, 5): atomic number, heavy-atom degree, hydrogens, aromatic flag and
+        hybridisation (1, 2, 3 for sp, sp², sp³, else 0); ``edge_index`` (2, bonds), each bond once as i < j;
+        ``edge_type`` (bonds,): 0 single, 1 aromatic, 2 double, 3 triple; and the canonical ``smiles``.
+    """
+    # Imported here so that selecting molecules from a file does not load torch.
+    from qgnn.data.molecules import as_graph
+
+    return as_graph(*graph_of(smiles))
+
+
+def graph_of(smiles: str) -> Graph:
+    """``featurize`` as plain arrays, for many molecules at a time."""
+    with rdBase.BlockLogs():
+        canonical = _canonical(smiles)
+        molecule = _parse(canonical)
+    # Indexing is several times faster than RDKit's atom and bond iterators.
+    atoms = [
+        (
+            atom.GetAtomicNum(),
+            atom.GetDegree(),
+            atom.GetTotalNumHs(),
+            atom.GetIsAromatic(),
+            _HYBRIDISATIONS.get(atom.GetHybridization(), 0),
+        )
+        for atom in map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms()))
+    ]
+    bonds = []
+    for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
+        kind, i, j = bond.GetBondType(), bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()
+        if kind not in _BOND_TYPES:
+            raise _refusal(smiles, f"has a {str(kind).lower()} bond, which the circuit has no block for")
+        bonds.append((_BOND_TYPES[kind], i, j) if i < j else (_BOND_TYPES[kind], j, i))
+    return Graph(np.array(atoms, np.int64), np.array(sorted(bonds), np.int64).reshape(-1, 3), canonical)
+
+
+def _canonical(smiles: str) -> str:
+    if not isinstance(smiles, str):
+        raise SmilesError(f"a SMILES must be a string; got a {type(smiles).__name__}")
+    smiles = smiles.strip()
+    if not smiles:
+        raise SmilesError("the SMILES is empty")
+    if len(smiles) > MAX_SMILES_LENGTH:
+        raise _refusal(smiles, f"is too large: over {MAX_SMILES_LENGTH} characters")
+    # RDKit would read the part before a space, or before a stray character, as the whole molecule.
+    if " " in smiles or not (smiles.isascii() and smiles.isprintable()):
+        raise _refusal(smiles, "is not valid: it holds a space or a character that SMILES does not use")
+    molecule = _parse(smiles)
+    if "." in smiles and len(Chem.GetMolFrags(molecule)) > 1:
+        raise _refusal(smiles, "is a salt or a mixture, not one connected molecule", DisconnectedError)
+    if molecule.GetNumHeavyAtoms() < molecule.GetNumAtoms():
+        molecule = Chem.RemoveAllHs(molecule)
+        if molecule.GetNumHeavyAtoms() < molecule.GetNumAtoms():
+            raise _refusal(smiles, "has a wildcard atom")
+        if not molecule.GetNumAtoms():
+            raise _refusal(smiles, "has no heavy atom")
+    if ":" in smiles:
+        for atom in molecule.GetAtoms():
+            atom.SetAtomMapNum(0)
+    return Chem.MolToSmiles(molecule, isomericSmiles=False)
+
+
+def _parse(smiles: str) -> Chem.Mol:
+    # Sanitising as a step of its own skips stereo perception, and says what is wrong.
+    molecule = Chem.MolFromSmiles(smiles, sanitize=False)
+    if molecule is None:
+        raise _refusal(smiles, "is not valid: RDKit cannot parse it")
+    try:
+        Chem.SanitizeMol(molecule)
+    except (ValueError, RuntimeError) as error:
+        raise _refusal(smiles, f"is not valid: {str(error).strip().splitlines()[0]}") from None
+    return molecule
+
+
+def _refusal(smiles: str, reason: str, kind: type[SmilesError] = SmilesError) -> SmilesError:
+    shown = smiles if len(smiles) <= 80 else smiles[:80] + "…"
+    return kind(f"the SMILES {shown!r} {reason}")

@@ -1,0 +1,63 @@
+"""QM9, by Ramakrishnan, Dral, Rupp and von Lilienfeld, from the table that ships with this package."""
+
+from __future__ import annotations
+
+import csv
+import lzma
+from collections import Counter
+from functools import lru_cache
+from pathlib import Path
+
+from datamodules.pool import PoolDataModule
+from datamodules.selection import Selection
+
+TABLE = Path(__file__).with_name("qm9.csv.xz")
+EV_PER_HARTREE = 27.211386245988
+
+
+class QM9DataModule(PoolDataModule):
+    """The HOMO–LUMO gap, in eV, of QM9's molecules of one size.
+
+    Args:
+        heavy_atoms: the size, 1 to 9. None for all sizes.
+        n_train: training molecules, a prefix of the pool.
+        pool: the largest training set that this draw allows.
+        n_test: test molecules, the same for every n_train and pool.
+        split_seed: seeds the draw.
+        batch_size: None for full-batch training.
+        n_val: validation molecules, from outside the pool and the test set.
+    """
+
+    def __init__(
+        self,
+        heavy_atoms: int | None = 8,
+        n_train: int = 80,
+        pool: int = 2000,
+        n_test: int = 1500,
+        split_seed: int = 0,
+        batch_size: int | None = 16,
+        n_val: int = 0,
+    ) -> None:
+        super().__init__(heavy_atoms, n_train, pool, n_test, split_seed, batch_size, n_val)
+
+    def select(self) -> Selection:
+        return _select(self.heavy_atoms)
+
+    def source_files(self) -> list[Path]:
+        return [TABLE]
+
+
+@lru_cache(maxsize=2)
+def _select(heavy_atoms: int | None) -> Selection:
+    size = str(heavy_atoms)
+    kept, gaps, left_out = [], [], Counter[str]()
+    rows = csv.reader(lzma.decompress(TABLE.read_bytes()).decode().splitlines()[1:])
+    for _index, smiles, _homo, _lumo, gap, atoms, cause in rows:
+        if atoms != size and heavy_atoms is not None:
+            left_out["other sizes"] += 1
+        elif cause:
+            left_out[cause] += 1
+        else:
+            kept.append(smiles)
+            gaps.append(float(gap) * EV_PER_HARTREE)
+    return Selection(kept, gaps, dict(left_out))
