@@ -1,0 +1,14 @@
+# QM9 under bit flip: the optimum as the training set grows.
+base: qm9_ha8
+set:
+  model.noise.channel: bit_flip
+grid:
+  - data.n_train: [80, 160, 320]
+    model.noise.beta: &rates [0, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5]
+    model.seed: &seeds [0, 1, 2, 3, 4]
+    trainer.max_epochs: [300]
+    gap.epochs: [[100, 200]]  # for fig8; the same in every QM9 sweep, so that they share their runs
+  - data.n_train: [1000]
+    model.noise.beta: *rates
+    model.seed: *seeds
+    trainer.max_epochs: [100]
