@@ -52,6 +52,11 @@ def load_runs(folder: str | Path) -> list[Run]:
     return runs
 
 
+def count_runs(folder: str | Path) -> int:
+    """The runs of the grid, finished or not."""
+    return len(_manifest(Path(folder))["runs"])
+
+
 def load_controls(folder: str | Path) -> list[dict[str, Any]]:
     """Each control's name, setting, train_mse and test_mse, and as ``data`` the grid values of its data."""
     return _manifest(Path(folder)).get("controls", [])
