@@ -10,6 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from qgnn.studies.report.style import Panel, save_figure
+from qgnn.studies.sweep.store import replace_file, writing_to
 
 FIGURES = "figures"
 
@@ -38,12 +39,17 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    """A figure, saved as figures/NAME.png and .pdf. Each panel is a function that draws on the Axes it gets."""
+    """A figure, saved as figures/NAME.png and .pdf.
+
+    A panel is a function that draws on one Axes. The caption stays on the page, while `remark` is printed
+    in the figure, for what must be said wherever it is shown.
+    """
 
     name: str
     caption: str
     panels: Sequence[Panel]
     columns: int = 3
+    remark: str = ""
 
 
 Block = str | Notice | Table | Picture
@@ -68,7 +74,10 @@ def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence
     """Write the page at `path` and its figures in a folder beside it. `lead` comes before the sections."""
 
     def embed(picture: Picture) -> str:
-        png = save_figure(picture.panels, picture.columns, path.parent / FIGURES / picture.name)
+        with writing_to(path.parent / FIGURES):
+            png = save_figure(
+                picture.panels, picture.columns, path.parent / FIGURES / picture.name, picture.remark
+            )
         return base64.b64encode(png.read_bytes()).decode()
 
     environment = Environment(
@@ -78,6 +87,5 @@ def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     shown = [section for section in sections if section.blocks]
     html = template.render(title=title, lead=lead, sections=shown, figures=FIGURES)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(html, encoding="utf-8", errors="replace")
+    replace_file(path, html)
     return path

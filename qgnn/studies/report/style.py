@@ -12,8 +12,10 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import ArrayLike
 
 Panel = Callable[[Axes], object]
@@ -27,6 +29,7 @@ CHANNEL_COLOURS = {
 }
 OTHER_COLOUR = "#5D6B82"
 GUIDE: dict[str, Any] = {"color": "0.25", "linewidth": 0.9, "linestyle": "--", "zorder": 1.5}
+LOWEST = "lowest test MSE"
 MARKERS = "os^Dvp"
 PANEL_INCHES = (3.1, 2.5)
 DPI = 170
@@ -41,6 +44,7 @@ _SETTINGS: Any = {
     "font.family": "DejaVu Sans",
     "font.size": 8.5,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # a fixed height saves measuring every tick label again
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -92,6 +96,10 @@ def mse_label(name: str, unit: str | None) -> str:
     return f"{name} ({unit}²)" if unit.isalpha() else f"{name} ([{plain(unit, 20)}]²)"
 
 
+def power(base: int, exponent: int) -> str:
+    return f"{base}{str(exponent).translate(_SUPERSCRIPTS)}" if exponent else "1"
+
+
 def rate_axis(ax: Axes, rates: ArrayLike, label: str = "Noise rate β") -> None:
     """A logarithmic x axis that also has a place for 0."""
     rates = np.asarray(rates, dtype=float)
@@ -101,9 +109,8 @@ def rate_axis(ax: Axes, rates: ArrayLike, label: str = "Noise rate β") -> None:
     low, high = math.floor(math.log10(positive.min())), math.ceil(math.log10(positive.max()))
     stride = 1 + (high - low) // 7
     ax.set_xscale("symlog", linthresh=10.0**low, linscale=0.7 * stride)
-    powers = range(low, high + 1, stride)
-    names = ["1" if power == 0 else "10" + str(power).translate(_SUPERSCRIPTS) for power in powers]
-    ax.set_xticks([0, *(10.0**power for power in powers)], ["0", *names])
+    ticks = {0.0: "0"} | {10.0**exponent: power(10, exponent) for exponent in range(low, high + 1, stride)}
+    ax.set_xticks(list(ticks), list(ticks.values()))
     ax.set_xticks([], minor=True)
     left = -0.25 * 10.0**low if positive.size < rates.size else 0.9 * 10.0**low
     ax.set_xlim(left, 1.3 * 10.0**high)
@@ -117,22 +124,28 @@ def band(ax: Axes, x: ArrayLike, mean: ArrayLike, deviation: ArrayLike, look: Lo
     ax.fill_between(x, mean - deviation, mean + deviation, color=look.colour, alpha=0.15, linewidth=0)
 
 
-def star(ax: Axes, x: float, y: float, colour: str, label: str = "lowest test MSE") -> None:
+def star(ax: Axes, x: float, y: float, colour: str) -> None:
     """Marks an optimum. All stars share one uncoloured legend entry."""
     shape: dict[str, Any] = {"marker": "*", "markersize": 10, "mec": "black", "mew": 0.6, "linestyle": ""}
     ax.plot(x, y, color=colour, zorder=4, **shape)
-    ax.plot([], [], color="white", label=label, **shape)
+    ax.plot([], [], color="white", label=LOWEST, **shape)
 
 
-def save_figure(panels: Sequence[Panel], columns: int, stem: Path) -> Path:
+def save_figure(panels: Sequence[Panel], columns: int, stem: Path, remark: str = "") -> Path:
     """Draw lettered panels under a shared legend, write STEM.png and STEM.pdf, and return the PNG."""
     stem.parent.mkdir(parents=True, exist_ok=True)
     png = stem.with_suffix(".png")
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables have the full text
         figure = compose(panels, columns)
+        if remark:
+            figure.supxlabel(
+                textwrap.fill(remark, int(16 * figure.get_figwidth())), fontsize=7.5, color="0.3"
+            )
+        # Lay out once: a figure that keeps its engine is drawn twice for every file.
+        ConstrainedLayoutEngine(w_pad=0.09, h_pad=0.05).execute(figure)
+        figure.set_layout_engine(None)
         figure.savefig(png, dpi=DPI)
-        figure.set_layout_engine("none")  # laid out once is enough
         figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
     return png
 
@@ -143,6 +156,7 @@ def compose(panels: Sequence[Panel], columns: int) -> Figure:
     figure = Figure(
         figsize=(max(columns, 1.4) * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained"
     )
+    FigureCanvasAgg(figure)  # keeps one renderer for all the measuring
     entries: dict[str, Any] = {}
     for position, draw in enumerate(panels):
         ax = figure.add_subplot(rows, columns, position + 1)
@@ -151,7 +165,8 @@ def compose(panels: Sequence[Panel], columns: int) -> Figure:
         ax.set_title(textwrap.fill(letter + ax.get_title("left"), 36))
         if ax.get_legend() is None:
             handles, labels = ax.get_legend_handles_labels()
-            entries |= zip(labels, handles, strict=True)
+            for handle, label in zip(handles, labels, strict=True):
+                entries.setdefault(label, handle)
     if entries:
         _add_legend(figure, entries)
     return figure

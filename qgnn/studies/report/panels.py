@@ -1,0 +1,267 @@
+"""The panels that reports are made of. Each function gives one, to be drawn when its figure is saved."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+
+from qgnn import theory
+from qgnn.studies.report import findings, style
+from qgnn.studies.report.curves import SIGMA, SYMBOLS, Axis, Curve
+from qgnn.studies.report.findings import deviation, mean
+from qgnn.studies.report.style import GUIDE, Look, Panel, plain
+from qgnn.theory import Floats
+
+NAMES = {
+    "train_mse": "Training MSE",
+    "val_mse": "Validation MSE",
+    "test_mse": "Test MSE",
+    "gen_gap": "Generalization gap",
+    "d_eff": "Effective dimension",
+    "d_eff_circuit": "Circuit effective dimension",
+    "d_eff_surrogate": "Surrogate dimension",
+    "gamma_mean": "Mean γ",
+}
+_NORMALISED = {
+    "gen_gap": "gap",
+    "d_eff": "d_eff",
+    "d_eff_surrogate": "surrogate d_eff",
+    "gamma_mean": "mean γ",
+}
+_CONTROL_DASHES = (":", "--", "-.", (0, (6, 2, 1, 2, 1, 2)))
+_MOST_TICKS = 13
+_LOGARITHMIC_FROM = 30  # the ratio of an axis's largest value to its smallest positive one
+
+
+def measurement(
+    curves: Sequence[Curve], name: str, title: str = "", controls: Sequence[Mapping[str, Any]] = ()
+) -> Panel:
+    """A measurement along the axis. The test MSE also gets its optimum, and `controls` as level lines."""
+
+    def draw(ax: Axes) -> None:
+        for curve, look in _series(curves):
+            _band(ax, curve, curve.values(name), look)
+            if name == "test_mse" and curve.has(name) and len(curve.x) > 1:
+                best = findings.optimum(curve)
+                style.star(ax, best.x, best.mse, look.colour)
+        for control, dashes in zip(controls, _CONTROL_DASHES, strict=False):
+            ax.axhline(control[name], **GUIDE | {"linestyle": dashes, "label": plain(str(control["name"]))})
+        _finish(ax, curves, _label(curves, name), title)
+
+    return draw
+
+
+def normalised(curves: Sequence[Curve], name: str, title: str = "", beside_purity: bool = False) -> Panel:
+    """A measurement as a fraction of its noiseless value, if asked beside s₂ at the circuit's own g."""
+
+    def draw(ax: Axes) -> None:
+        for curve, look in _series(curves):
+            if (values := findings.normalised(curve, name)) is not None:
+                _band(ax, curve, values, look)
+        if beside_purity:
+            _purities(ax, [curve for curve in curves if findings.follows_theory(curve) and curve.has("g")])
+        _finish(ax, curves, f"Normalised {_NORMALISED[name]}", title)
+
+    return draw
+
+
+def by_epoch(curve: Curve, name: str) -> Panel:
+    """One curve's measurement at a few of the epochs at which it was read."""
+    readings = [curve.at_epoch(int(epoch)) for epoch in _spread(np.array(curve.epochs))]
+
+    def draw(ax: Axes) -> None:
+        measurement(readings, name, curve.label)(ax)
+        # Its own legend: the shades of another panel's channel would not match a shared one.
+        handles, labels = ax.get_legend_handles_labels()
+        entries = {
+            label: handle for label, handle in zip(labels, handles, strict=True) if label != style.LOWEST
+        }
+        ax.legend(entries.values(), entries.keys(), labelspacing=0.3)
+
+    return draw
+
+
+def collapse(curves: Sequence[Curve], name: str = "d_eff", title: str = "") -> Panel:
+    """The normalised dimension against s₂(β, g_eff); the theory is the diagonal."""
+
+    def draw(ax: Axes) -> None:
+        handles, labels = [], []
+        for curve, look in _series(curves):
+            if fit := findings.collapse(curve, name):
+                handles.append(_points(ax, fit.purity, fit.mean, None, fit.deviation, look))
+                labels.append(f"g_eff = {fit.g_eff}")
+        ax.plot([0, 1], [0, 1], **GUIDE)
+        ax.legend(handles, labels, loc="upper left", handletextpad=0.1, borderaxespad=0.2, labelspacing=0.3)
+        ax.set(xlabel="Purity s₂(β, g_eff)", ylabel=f"Normalised {_NORMALISED[name]}", title=plain(title))
+
+    return draw
+
+
+def gap_against_dimension(curves: Sequence[Curve], title: str = "") -> Panel:
+    """The gap against d_eff, with each curve's least-squares line."""
+
+    def draw(ax: Axes) -> None:
+        for curve, look in _series(curves):
+            dimension, gap = curve.values("d_eff"), curve.values("gen_gap")
+            both = np.isfinite(mean(dimension) + mean(gap))
+            dimension, gap = dimension[:, both], gap[:, both]
+            x, y = mean(dimension), mean(gap)
+            _points(ax, x, y, deviation(dimension), deviation(gap), look)
+            if len(x) > 2 and np.ptp(x) > 0:
+                ax.plot(*np.polynomial.Polynomial.fit(x, y, 1).linspace(2), **GUIDE | {"color": look.colour})
+        ax.set(xlabel=NAMES["d_eff"], ylabel=_label(curves, "gen_gap"), title=plain(title))
+
+    return draw
+
+
+def regimes(curves: Sequence[Curve], title: str = "") -> Panel:
+    """The normalised mean γ over its three regimes, with a star where the test MSE is lowest."""
+
+    def draw(ax: Axes) -> None:
+        normalised(curves, "gamma_mean", title)(ax)
+        for curve, look in _series(curves):
+            if curve.has("test_mse") and (gamma := findings.normalised(curve, "gamma_mean")) is not None:
+                best = findings.optimum(curve)
+                style.star(ax, best.x, mean(gamma)[best.point], look.colour)
+        low, high, top = findings.COLLAPSED_BELOW, findings.FLAT_ABOVE, max(ax.get_ylim()[1], 1.15)
+        ax.set_ylim(-0.05, top)
+        ax.axhspan(low, high, color="0.94", zorder=0, linewidth=0)
+        for name, x, y in (
+            ("flat", 0.98, (high + top) / 2),
+            ("falling", 0.02, 0.3),
+            ("collapsed", 0.02, 0.02),
+        ):
+            side = "left" if x < 0.5 else "right"
+            ax.text(
+                x,
+                y,
+                name,
+                transform=ax.get_yaxis_transform(),
+                ha=side,
+                va="center",
+                color="0.35",
+            )
+
+    return draw
+
+
+def gamma_profiles(curves: Sequence[Curve]) -> list[Panel]:
+    """A panel for each curve: γᵢ by parameter at a few points, evenly spread along the axis."""
+    chosen = _spread(_all_x(curves))
+    colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(chosen)))
+
+    def panel(curve: Curve) -> Panel:
+        def draw(ax: Axes) -> None:
+            for x, colour in zip(chosen, colours, strict=True):
+                for point in np.flatnonzero(curve.x == x):
+                    label = plain(f"{curve.axis.symbol} = {curve.axis.text(x)}") if curve.axis.key else None
+                    ax.plot(findings.gamma_profile(curve, int(point)), color=colour, linewidth=1, label=label)
+            ax.set(xlabel="Parameter index i", ylabel="Output gradient γᵢ", title=plain(curve.label))
+
+        return draw
+
+    return [panel(curve) for curve in curves if any(summary.get("gamma") for summary in curve.finished)]
+
+
+def programming_maps(families: Mapping[str, Sequence[Curve]]) -> list[Panel]:
+    """A map of the test MSE over β and σ for each family of curves that differ only in σ, on one scale."""
+    tables = {title: programming_table(curves) for title, curves in families.items()}
+    everything = np.concatenate([errors.ravel() for _, _, errors in tables.values()])
+    # The collapsed corner would otherwise take most of the colour scale.
+    least, most = np.nanquantile(everything, [0, 0.75])
+
+    def panel(title: str) -> Panel:
+        def draw(ax: Axes) -> None:
+            betas, sigmas, errors = tables[title]
+            mesh = ax.pcolormesh(range(len(betas)), range(len(sigmas)), errors, vmin=least, vmax=most)
+            ax.figure.colorbar(mesh, ax=ax, extend="max", label=_label(families[title], "test_mse"))
+            measured = np.flatnonzero(np.isfinite(errors).any(0))
+            dot: dict[str, Any] = {"color": "white", "mec": "black", "mew": 0.5, "label": "best σ at each β"}
+            ax.plot(measured, np.nanargmin(errors[:, measured], 0), "o", **dot)
+            row, column = np.unravel_index(np.nanargmin(errors), errors.shape)
+            style.star(ax, int(column), int(row), "white")
+            ax.set_xticks(*_thinned([f"{beta:g}" for beta in betas]), rotation=90, fontsize=7)
+            ax.set_yticks(*_thinned([_power_of_two(sigma, sigmas) for sigma in sigmas]), fontsize=7)
+            ax.set(xlabel=families[title][0].axis.label, ylabel=Axis(SIGMA).label, title=plain(title))
+
+        return draw
+
+    return [panel(title) for title in families]
+
+
+def programming_table(curves: Sequence[Curve]) -> tuple[Floats, list[float], Floats]:
+    """The rates, the strengths and the mean test MSE as (strengths, rates)."""
+    curves = sorted(curves, key=lambda curve: curve.settings[SIGMA])
+    betas = _all_x(curves)
+    errors = np.full((len(curves), len(betas)), np.nan)
+    for row, curve in zip(errors, curves, strict=True):
+        row[np.searchsorted(betas, curve.x)] = mean(curve.values("test_mse"))
+    return betas, [curve.settings[SIGMA] for curve in curves], errors
+
+
+def _series(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Look]]:
+    looks = style.looks([curve.label for curve in curves], [curve.channel for curve in curves])
+    return zip(curves, looks, strict=True)
+
+
+def _band(ax: Axes, curve: Curve, values: Floats, look: Look) -> None:
+    if curve.axis.names or len(curve.x) == 1:
+        _points(ax, curve.x, mean(values), None, deviation(values), look)
+    else:
+        style.band(ax, curve.x, mean(values), deviation(values), look)
+
+
+def _points(ax: Axes, x: Floats, y: Floats, across: Floats | None, up: Floats, look: Look) -> Any:
+    across = None if across is None else np.nan_to_num(across)
+    ax.errorbar(x, y, np.nan_to_num(up), across, fmt="none", ecolor=look.colour, elinewidth=0.7, alpha=0.6)
+    return ax.plot(x, y, linestyle="", **look.line)[0]
+
+
+def _purities(ax: Axes, curves: Sequence[Curve]) -> None:
+    rates = _all_x(curves) if curves else np.zeros(1)
+    if rates[-1] == 0:
+        return
+    betas = np.append(0, np.geomspace(rates[rates > 0][0] / 30, min(rates[-1], findings.THEORY_LIMIT), 120))
+    gs = sorted({round(findings.locations(curve)) for curve in curves})
+    for g, dashes in zip(gs, _CONTROL_DASHES[1:] + _CONTROL_DASHES[:1], strict=False):
+        ax.plot(betas, theory.purity(betas, g), **GUIDE | {"linestyle": dashes, "label": f"s₂(β, {g})"})
+
+
+def _finish(ax: Axes, curves: Sequence[Curve], y_label: str, title: str) -> None:
+    axis, xs = curves[0].axis, _all_x(curves)
+    if axis.names:
+        ax.set_xticks(*_thinned([plain(name, 22) for name in axis.names]), rotation=30, ha="right")
+        ax.set_xlim(-0.5, len(axis.names) - 0.5)
+    elif axis.key in SYMBOLS or (xs[0] >= 0 and xs[-1] > _LOGARITHMIC_FROM * xs[xs > 0].min(initial=np.inf)):
+        style.rate_axis(ax, xs, axis.label)
+    ax.set(xlabel=plain(axis.label, 40), ylabel=y_label, title=plain(title))
+
+
+def _label(curves: Sequence[Curve], name: str) -> str:
+    if not name.endswith(("mse", "gap")):
+        return NAMES[name]
+    units = {summary.get("target_unit") for curve in curves for summary in curve.finished}
+    return style.mse_label(NAMES[name], units.pop() if len(units) == 1 else None)
+
+
+def _all_x(curves: Sequence[Curve]) -> Floats:
+    return np.unique(np.concatenate([curve.x for curve in curves]))
+
+
+def _spread(values: Floats) -> Floats:
+    """As many values as a panel has room for, the first and the last among them."""
+    return values[np.unique(np.linspace(0, len(values) - 1, len(style.MARKERS)).round().astype(int))]
+
+
+def _thinned(names: Sequence[str]) -> tuple[range, Sequence[str]]:
+    stride = 1 + (len(names) - 1) // _MOST_TICKS
+    return range(0, len(names), stride), names[::stride]
+
+
+def _power_of_two(sigma: float, sigmas: Sequence[float]) -> str:
+    """'2⁻⁵' on a grid of such powers, as the paper's is, and the plain number on any other."""
+    if sigma == 0 or any(np.log2(other) % 1 for other in sigmas if other):
+        return f"{sigma:g}"
+    return style.power(2, int(np.log2(sigma)))
