@@ -14,13 +14,9 @@ if TYPE_CHECKING:
 
 MAX_SMILES_LENGTH = 2000
 
-# Positions in qgnn.data.molecules.BOND_TYPES.
-_BOND_TYPES = {
-    Chem.BondType.SINGLE: 0,
-    Chem.BondType.AROMATIC: 1,
-    Chem.BondType.DOUBLE: 2,
-    Chem.BondType.TRIPLE: 3,
-}
+# From a bond's order to its position in qgnn.data.molecules.BOND_TYPES.
+_BOND_TYPES = {1.0: 0, 1.5: 1, 2.0: 2, 3.0: 3}
+_OTHER_BONDS = frozenset("<>$~")
 _HYBRIDISATIONS = {Chem.HybridizationType.SP: 1, Chem.HybridizationType.SP2: 2, Chem.HybridizationType.SP3: 3}
 
 
@@ -59,7 +55,9 @@ def graph_of(smiles: str) -> Graph:
     with rdBase.BlockLogs():
         canonical = _canonical(smiles)
         molecule = _parse(canonical)
-    # Indexing is several times faster than RDKit's atom and bond iterators.
+    if not _OTHER_BONDS.isdisjoint(canonical):
+        raise _refusal(smiles, "has a bond that is not single, double, triple or aromatic")
+    # Indexing is several times faster than RDKit's atom iterator.
     atoms = [
         (
             atom.GetAtomicNum(),
@@ -70,13 +68,11 @@ def graph_of(smiles: str) -> Graph:
         )
         for atom in map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms()))
     ]
-    bonds = []
-    for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
-        kind, i, j = bond.GetBondType(), bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()
-        if kind not in _BOND_TYPES:
-            raise _refusal(smiles, f"has a {str(kind).lower()} bond, which the circuit has no block for")
-        bonds.append((_BOND_TYPES[kind], i, j) if i < j else (_BOND_TYPES[kind], j, i))
-    return Graph(np.array(atoms, np.int64), np.array(sorted(bonds), np.int64).reshape(-1, 3), canonical)
+    orders = Chem.GetAdjacencyMatrix(molecule, useBO=True)
+    starts, ends = orders.nonzero()
+    pairs = zip(orders[starts, ends].tolist(), starts.tolist(), ends.tolist(), strict=True)
+    bonds = sorted((_BOND_TYPES[order], i, j) for order, i, j in pairs if i < j)
+    return Graph(np.array(atoms, np.int64), np.array(bonds, np.int64).reshape(-1, 3), canonical)
 
 
 def _canonical(smiles: str) -> str:

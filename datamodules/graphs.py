@@ -1,0 +1,91 @@
+"""Any PyG data set of molecules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils.data import Dataset
+
+from datamodules.cells import LARGEST_VALUE
+from datamodules.featurisation import Graph
+from datamodules.user_data import Record
+from datamodules.user_molecules import UserMolecules
+from qgnn.errors import InputError, check_integer
+
+
+class GraphDataModule(UserMolecules):
+    """A PyG data set whose items carry ``smiles`` and ``y``. Graphs are rebuilt from the SMILES.
+
+    Args:
+        dataset: the data set, or from Python any sequence of ``Data``.
+        target: the position of the target in ``y``. None if ``y`` holds one value.
+        test_dataset: test items, which replace test_fraction.
+        val_fraction: the share of the molecules held out for validation.
+        test_fraction: the share of the molecules held out for testing.
+        split_seed: seeds the split.
+        n_train: keeps only this many of the training items. Smaller sets are nested in larger ones.
+        batch_size: None for full-batch training.
+        max_atoms: the most heavy atoms in a molecule. None for no limit.
+        scale_target: maps the training targets to [-1, 1], so that any unit trains alike.
+        drop_invalid: drops and counts bad items instead of stopping at the first.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        target: int | None = None,
+        test_dataset: Dataset | None = None,
+        val_fraction: float = 0.0,
+        test_fraction: float = 0.2,
+        split_seed: int = 0,
+        n_train: int | None = None,
+        batch_size: int | None = 16,
+        max_atoms: int | None = 20,
+        scale_target: bool = True,
+        drop_invalid: bool = False,
+    ) -> None:
+        super().__init__(
+            val_fraction, test_fraction, split_seed, n_train, batch_size, drop_invalid, scale_target
+        )
+        self.limit_atoms(max_atoms)
+        if target is not None:
+            check_integer("data.target", target, least=0)
+        self.dataset, self.test_dataset, self.target = dataset, test_dataset, target
+
+    def read(self) -> tuple[list[Record], list[Record] | None]:
+        records = self._read("data.dataset", self.dataset)
+        return records, None if self.test_dataset is None else self._read(
+            "data.test_dataset", self.test_dataset
+        )
+
+    def source_files(self) -> list[Path]:
+        paths = [path for dataset in (self.dataset, self.test_dataset) for path in _processed_paths(dataset)]
+        return [path for path in paths if path.is_file()]
+
+    def _read(self, setting: str, dataset: Any) -> list[Record]:
+        if not len(dataset):
+            raise InputError(f"{setting} is empty")
+        items = ((f"{setting}, item {index}", dataset[index]) for index in range(len(dataset)))
+        return self.valid_records(items, self._convert)
+
+    def _convert(self, item: Any) -> tuple[Graph, float]:
+        for field in ("smiles", "y"):
+            if getattr(item, field, None) is None:
+                raise InputError(f"it has no `{field}`")
+        values = torch.as_tensor(item.y, dtype=torch.float64).flatten().tolist()
+        if len(values) != 1 if self.target is None else self.target >= len(values):
+            raise InputError(f"its y holds {len(values)} values; set data.target to the position of one")
+        value = values[self.target or 0]
+        if not abs(value) <= LARGEST_VALUE:
+            raise InputError(f"its target is {value}")
+        return self.graph_within_limit(item.smiles), value
+
+
+def _processed_paths(dataset: Any) -> Iterator[Path]:
+    try:
+        yield from map(Path, getattr(dataset, "processed_paths", ()))
+    except NotImplementedError:  # PyG's answer for a data set that lives only in memory
+        return
