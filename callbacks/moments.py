@@ -1,0 +1,84 @@
+"""One pass over the Jacobian of the training predictions, in bounded memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+
+from qgnn.errors import InputError
+from qgnn.models import member_jacobians
+from qgnn.runs.inspection import SplitReader, circuit_columns, member_count, parameter_count, solo_member
+
+_STACK_BYTES = 2**27
+MAX_BYTES = 2**31
+
+
+def check_spectrum_size(model: pl.LightningModule, samples: int) -> None:
+    parameters = parameter_count(model)
+    needed = 8 * min(samples, parameters) * parameters
+    if needed > MAX_BYTES:
+        raise InputError(
+            f"d_eff of {parameters:,} parameters on {samples:,} samples needs {needed / 2**30:.1f} GiB, "
+            f"above the limit of {MAX_BYTES // 2**30} GiB; set d_eff.enabled to false"
+        )
+
+
+def jacobian_moments(model: pl.LightningModule, splits: SplitReader, spectra: bool) -> dict[str, np.ndarray]:
+    """``gamma``, (members, q), and with ``spectra`` the eigenvalues of JᵀJ / n, largest first.
+
+    ``eigenvalues`` is (members, min(n, q)); ``circuit_eigenvalues`` comes from the circuit's columns alone.
+    """
+    samples, members = splits.size("train"), member_count(model)
+    if members == 1 or 8 * members * samples * parameter_count(model) <= _STACK_BYTES:
+        return _moments(model, splits.batches("train"), samples, spectra)
+    parts = [
+        _moments(solo_member(model, member), splits.batches("train", member), samples, spectra)
+        for member in range(members)
+    ]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _moments(
+    model: pl.LightningModule, batches: Iterable[tuple[Any, Any, Any]], samples: int, spectra: bool
+) -> dict[str, np.ndarray]:
+    members, parameters = member_count(model), parameter_count(model)
+    # JᵀJ and JJᵀ share their non-zero eigenvalues. A tall J adds into JᵀJ batch by batch; a wide one is kept.
+    tall = samples > parameters
+    squares = torch.zeros(members, parameters, dtype=torch.float64, device=model.device)
+    held = squares.new_zeros(members, min(samples, parameters) if spectra else 0, parameters)
+    start = 0
+    for inputs, _, rows in batches:
+        chunk = member_jacobians(model, inputs, rows).detach().double()
+        squares += torch.linalg.vector_norm(chunk, dim=1).square()
+        if spectra and tall:
+            held.baddbmm_(chunk.mT, chunk)
+        elif spectra:
+            held[:, start : start + chunk.shape[1]] = chunk
+        start += chunk.shape[1]
+    if not squares.isfinite().all():
+        raise InputError("the gradient of the predictions is not finite; lower optimizer.lr")
+
+    moments = {"gamma": (squares / samples).sqrt().numpy(force=True)}
+    if spectra:
+        moments["eigenvalues"] = _eigenvalues(held if tall else _smaller_gram(held), samples)
+        columns = torch.from_numpy(circuit_columns(model))
+        if len(columns) == parameters:
+            moments["circuit_eigenvalues"] = moments["eigenvalues"]
+        elif len(columns):
+            part = held[:, :, columns]
+            gram = part[:, columns] if tall else _smaller_gram(part)
+            moments["circuit_eigenvalues"] = _eigenvalues(gram, samples)
+    return moments
+
+
+def _smaller_gram(jacobians: torch.Tensor) -> torch.Tensor:
+    samples, parameters = jacobians.shape[1:]
+    return jacobians.mT @ jacobians if samples > parameters else jacobians @ jacobians.mT
+
+
+def _eigenvalues(gram: torch.Tensor, samples: int) -> np.ndarray:
+    return (torch.linalg.eigvalsh(gram).flip(-1).clamp(min=0) / samples).numpy(force=True)

@@ -1,0 +1,87 @@
+"""The ``qgnn`` command. Only the chosen subcommand's module is imported, and torch only when it runs."""
+
+from __future__ import annotations
+
+import argparse
+import atexit
+import gc
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+
+from qgnn.errors import InputError
+
+_COMMANDS = {
+    "fit": ("qgnn.cli.train", "Train one model, or resume from a checkpoint."),
+    "validate": ("qgnn.cli.train", "Evaluate a checkpoint on the validation split."),
+    "test": ("qgnn.cli.train", "Evaluate a checkpoint on the test split."),
+    "predict": ("qgnn.cli.predict", "Write a checkpoint's predictions for a CSV or TSV file."),
+    "sweep": ("qgnn.studies.sweep.command", "Train a grid of runs."),
+    "report": ("qgnn.studies.report.command", "Draw a sweep's figures and HTML page."),
+    "reproduce": ("qgnn.studies.reproduce.command", "Recompute the paper's figures and check its claims."),
+    "tune": ("qgnn.studies.tune.command", "Choose the noise level by cross-validation."),
+}
+_REFUSED, _INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status."""
+    if argv is None:
+        _collect_garbage_rarely()
+    try:
+        with _data_notes_shown():
+            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (InputError, OSError) as error:
+        print(f"qgnn: error: {error}", file=sys.stderr)
+        return _REFUSED if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as interruption:
+        print("\nqgnn: interrupted", *getattr(interruption, "__notes__", ()), sep="\n", file=sys.stderr)
+        return _INTERRUPTED
+
+
+def _dispatch(words: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="qgnn",
+        description="Noisy hybrid quantum machine learning. `qgnn COMMAND --help` describes a command.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="show qgnn's version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, (module, description) in _COMMANDS.items():
+        command = commands.add_parser(name, help=description, description=description, allow_abbrev=False)
+        if words[:1] == [name]:
+            import_module(module).add_arguments(command)
+    args, unknown = parser.parse_known_args(words)
+    if hasattr(args, "overrides"):
+        args.overrides = unknown
+    elif unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if args.version:
+        print("qgnn", import_module("importlib.metadata").version("qgnn"))
+        return 0
+    if args.command is None:
+        parser.print_help()
+        return _REFUSED
+    return import_module(_COMMANDS[args.command][0]).run(args)
+
+
+def _collect_garbage_rarely() -> None:
+    """Importing torch makes a million lasting objects, which the collector would walk again and again."""
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
+
+
+@contextmanager
+def _data_notes_shown() -> Iterator[None]:
+    """Datamodules log the rows that they leave out."""
+    logger, handler = logging.getLogger("datamodules"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -1,0 +1,134 @@
+"""From a run config to its model, datamodule, callbacks and trainer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.cli import LightningCLI, instantiate_class
+
+from qgnn.errors import InputError
+from qgnn.models import QuantumModel
+from qgnn.runs.config import (
+    MEASUREMENTS,
+    PROGRAMMING,
+    Config,
+    as_text,
+    find_config,
+    import_class,
+    import_from_current_folder,
+    is_quantum,
+    new_parser,
+    parse_config,
+    short_parser_errors,
+)
+
+
+def resolve_config(base: str | Path | Config, overrides: Mapping[str, Any] | None = None) -> Config:
+    """The complete config, as plain data, with every setting checked that can be without reading data.
+
+    Args:
+        base: a bundled name, a file or a mapping.
+        overrides: dotted keys as on the command line, such as ``{"model.noise.beta": 0.1}``.
+    """
+    flags = [f"--{key}={as_text(value)}" for key, value in (overrides or {}).items()]
+    config = parse_config([base if isinstance(base, Mapping) else find_config(base)], flags)
+    with torch.random.fork_rng(devices=[]):
+        build_model(config)
+        build_datamodule(config)
+        build_callbacks(config)
+    if config["optimizer"]:
+        _optimizers(config, [torch.zeros(1, 1, requires_grad=True)])
+    return config
+
+
+def seed_globally(config: Config) -> None:
+    seed = config["seed_everything"]
+    if seed is not False:
+        pl.seed_everything(None if seed is True else seed, workers=True, verbose=False)
+
+
+def build_model(config: Config) -> pl.LightningModule:
+    """The model as the config gives it, before it has seen any data."""
+    spec = config["model"]
+    if is_quantum(config):
+        # Its arguments are plain data, and a stack builds too many members to parse each one.
+        return import_class(spec["class_path"])(**deepcopy(spec["init_args"]), **spec.get("dict_kwargs", {}))
+    return _instantiate(pl.LightningModule, spec)
+
+
+def build_datamodule(config: Config) -> pl.LightningDataModule | None:
+    """None if the config has no ``data``, as when a model brings its own loaders."""
+    return _instantiate(pl.LightningDataModule, config["data"]) if config["data"] else None
+
+
+def build_callbacks(config: Config, sigmas: Sequence[float] | None = None) -> list[pl.Callback]:
+    """Noise programming, with one σ a member if ``sigmas`` are given, then the enabled measurements."""
+    programming = config["programming"] | ({"sigma": list(sigmas)} if sigmas else {})
+    callbacks = [import_class(PROGRAMMING)(**programming)]
+    for group, class_path in MEASUREMENTS.items():
+        settings = dict(config[group])
+        if settings.pop("enabled"):
+            callbacks.append(import_class(class_path)(**settings))
+    return callbacks
+
+
+def trainer_arguments(config: Config) -> dict[str, Any]:
+    """The keyword arguments of the config's Trainer, with ``callbacks`` always a list."""
+    arguments = deepcopy(config["trainer"])
+    if '"class_path"' in as_text(arguments):
+        parser = new_parser()
+        parser.add_lightning_class_args(pl.Trainer, "trainer")
+        with short_parser_errors():
+            arguments = dict(
+                vars(parser.instantiate_classes(parser.parse_object({"trainer": arguments})).trainer)
+            )
+    callbacks = arguments["callbacks"] or []
+    return arguments | {"callbacks": callbacks if isinstance(callbacks, list) else [callbacks]}
+
+
+def build_trainer(arguments: Mapping[str, Any]) -> pl.Trainer:
+    try:
+        return pl.Trainer(**arguments)
+    except ValueError as error:
+        raise InputError(f"trainer: {error}") from error
+
+
+def attach_optimizer(model: pl.LightningModule, config: Config) -> None:
+    """Has the model train with the config's optimizer, if it has one, made once the parameters are final."""
+    if not config["optimizer"]:
+        return
+    if isinstance(model, QuantumModel):
+        model.optimizer_factory = partial(_optimizers, config)
+    else:
+        model.configure_optimizers = partial(_module_optimizers, config, model)  # type: ignore[method-assign]
+
+
+def _module_optimizers(config: Config, model: pl.LightningModule) -> Any:
+    return _optimizers(config, model.parameters())
+
+
+def _optimizers(config: Config, parameters: Iterable[torch.Tensor]) -> Any:
+    optimizer = _construct("optimizer", config, parameters)
+    scheduler = _construct("lr_scheduler", config, optimizer) if config["lr_scheduler"] else None
+    return LightningCLI.configure_optimizers(None, optimizer, scheduler)  # type: ignore[arg-type]
+
+
+def _construct(key: str, config: Config, first_argument: Any) -> Any:
+    try:
+        return instantiate_class((first_argument,), config[key])
+    except ValueError as error:
+        raise InputError(f"{key}: {error}") from error
+
+
+def _instantiate(base: type, spec: Mapping[str, Any]) -> Any:
+    import_from_current_folder()
+    parser = new_parser()
+    parser.add_lightning_class_args(base, "built", subclass_mode=True)
+    with short_parser_errors():
+        return parser.instantiate_classes(parser.parse_object({"built": deepcopy(spec)})).built

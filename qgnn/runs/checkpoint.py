@@ -1,0 +1,84 @@
+"""Reading a checkpoint, and the run config that it carries."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+from qgnn.errors import InputError
+from qgnn.runs.config import Config
+
+FORMAT = 1
+LAST = Path("checkpoints", "last.ckpt")
+_KEY = "qgnn_run"
+
+
+def add_config(checkpoint: dict[str, Any], config: Config) -> None:
+    checkpoint[_KEY] = {"format": FORMAT, "config": config}
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    path: Path
+    contents: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> SavedRun:
+        """From a checkpoint file, or a run's folder."""
+        path = path.expanduser()
+        path = path / LAST if path.is_dir() else path
+        if not path.is_file():
+            raise InputError(f"ckpt_path: there is no file {path}")
+        try:
+            contents = torch.load(path, map_location="cpu", weights_only=True)
+        except Exception as error:  # torch raises whatever the damaged bytes happen to provoke
+            raise InputError(
+                f"ckpt_path: {path} is damaged, is not a checkpoint, or holds objects that are unsafe to load"
+            ) from error
+        if not isinstance(contents, dict) or not {"state_dict", "pytorch-lightning_version"} <= set(contents):
+            raise InputError(f"ckpt_path: {path} is not a Lightning checkpoint")
+        if max(contents.get(key, {}).get("format", 0) for key in (_KEY, "qgnn")) > FORMAT:
+            raise InputError(f"ckpt_path: {path} has a newer format than this qgnn reads; upgrade qgnn")
+        return cls(path, contents)
+
+    @property
+    def config(self) -> Config:
+        """The run's config; only the model if a script's own Trainer saved it; empty if nothing is known."""
+        if _KEY in self.contents:
+            return deepcopy(self.contents[_KEY]["config"])
+        if "qgnn" in self.contents:
+            return {
+                "model": {"class_path": self.contents["qgnn"]["class_path"], "init_args": self._arguments}
+            }
+        return {}
+
+    @property
+    def resumable(self) -> bool:
+        return "optimizer_states" in self.contents
+
+    def with_fitted_arguments(self, config: Config) -> Config:
+        """The config with what the model took from its training data (sizes, scaling, elements) filled in."""
+        config = deepcopy(config)
+        arguments, asked = config["model"]["init_args"], self.config.get("model", {}).get("init_args", {})
+        for name, value in self._arguments.items():
+            from_data = name == "scaling" or asked.get(name) is None
+            if from_data and name in arguments and arguments[name] is None:
+                arguments[name] = value
+        return config
+
+    def load_weights(self, model: pl.LightningModule) -> None:
+        model.on_load_checkpoint(self.contents)
+        try:
+            model.load_state_dict(self.contents["state_dict"], strict=model.strict_loading)
+        except RuntimeError as error:
+            reason = str(error).splitlines()[1].strip()
+            raise InputError(f"the model settings do not fit the weights in {self.path}: {reason}") from error
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        return deepcopy(self.contents.get("hyper_parameters", {})) if "qgnn" in self.contents else {}

@@ -1,0 +1,87 @@
+"""A run's folder: its config, TensorBoard events and summary."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import yaml
+from pytorch_lightning.loggers import TensorBoardLogger
+
+from qgnn.runs.config import Config
+from qgnn.runs.summary import summarise
+
+SUMMARY = "summary.json"
+
+
+def new_folder(root: Path) -> Path:
+    """Makes ``root/version_N``, after every N that is there. Two runs started together get different ones."""
+    root.mkdir(parents=True, exist_ok=True)
+    numbers = [path.name.removeprefix("version_") for path in root.glob("version_*")]
+    folders = (
+        root / f"version_{number}"
+        for number in itertools.count(
+            max((int(text) for text in numbers if text.isdecimal()), default=-1) + 1
+        )
+    )
+    while True:
+        try:
+            (folder := next(folders)).mkdir()
+        except FileExistsError:
+            continue
+        return folder
+
+
+def config_text(config: Config) -> str:
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+
+
+def tensorboard_logger(folder: Path) -> TensorBoardLogger:
+    return TensorBoardLogger(folder.parent, name="", version=folder.name, default_hp_metric=False)
+
+
+class RunRecord(pl.Callback):
+    """Writes config.yaml when a run starts, and summary.json when it ends."""
+
+    def __init__(self, config: Config) -> None:
+        self.folder = Path()
+        self.began = False
+        self._config = config
+
+    def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
+        if trainer.is_global_zero:
+            (self.folder / "config.yaml").write_text(config_text(self._config), encoding="utf-8")
+        for logger in trainer.loggers:
+            logger.log_hyperparams(dict(_dotted(self._config)))
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self.began = True
+
+    def teardown(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
+        if not trainer.is_global_zero:
+            return
+        [summary] = summarise(trainer)
+        if stage != "fit":
+            logged = {name: float(value) for name, value in trainer.callback_metrics.items()}
+            summary |= {name: value for name, value in logged.items() if name not in summary}
+        (self.folder / SUMMARY).write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")
+        results = {name: value for name, value in summary.items() if isinstance(value, float)}
+        for logger in trainer.loggers:
+            if isinstance(logger, TensorBoardLogger):
+                # TensorBoard's table of hyperparameters lists only runs that come with results.
+                results = {f"result/{name}": value for name, value in results.items()}
+                logger.log_hyperparams({}, results, trainer.global_step)
+                logger.finalize("success")
+
+
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The settings that are set, by their names on the command line."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _dotted(value, prefix if key == "init_args" else f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, value

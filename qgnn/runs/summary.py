@@ -1,0 +1,68 @@
+"""What a finished run reports, member by member."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+import pytorch_lightning as pl
+
+from qgnn.models import QuantumModel
+from qgnn.runs.inspection import SplitReader, circuit_columns, member_count, parameter_count
+
+FORMAT = 1
+
+
+@runtime_checkable
+class Measuring(Protocol):
+    """The part of ``callbacks.measurement.Measurement`` that a run reads."""
+
+    latest: dict[str, np.ndarray]
+    history: dict[int, dict[str, Any]]
+
+
+def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
+    """One summary a member, as plain data."""
+    model, splits = trainer.lightning_module, SplitReader(trainer)
+    summaries: list[dict[str, Any]] = [{"format": FORMAT} for _ in range(member_count(model))]
+    columns = {name: values for found in _measuring(trainer) for name, values in found.latest.items()}
+    # The spectrum is for plots; it would outweigh the rest of a sweep's summaries.
+    columns.pop("eigenvalues", None)
+    shared: dict[str, Any] = {
+        "n_params": parameter_count(model),
+        "n_circuit_params": len(circuit_columns(model)),
+    }
+    if columns or isinstance(model, QuantumModel):
+        shared |= {"n_train": splits.size("train"), "n_test": splits.size("test")}
+    if isinstance(model, QuantumModel) and splits.size("train"):
+        columns["g"] = np.broadcast_to(_noisy_locations(model, splits), len(summaries))
+    shared["target_unit"] = getattr(getattr(trainer, "datamodule", None), "target_unit", None)
+    for member, summary in enumerate(summaries):
+        summary |= {name: values[member].tolist() for name, values in columns.items()}
+        summary |= {name: value for name, value in shared.items() if value}
+        if trainer.state.fn == "fit":
+            summary |= {"epochs": trainer.current_epoch, "history": {}}
+            for epoch, _, name, value in measurements(trainer, member):
+                summary["history"].setdefault(str(epoch), {})[name] = value
+    return summaries
+
+
+def measurements(trainer: pl.Trainer, member: int) -> Iterator[tuple[int, int, str, float]]:
+    """(epochs done, step, name, value) of every scalar measured on a member, in order of time."""
+    entries = [entry for found in _measuring(trainer) for entry in found.history.items()]
+    for epoch, entry in sorted(entries, key=lambda pair: pair[0]):
+        for name, values in entry["values"].items():
+            yield epoch, entry["step"], name, values[member]
+
+
+def _measuring(trainer: pl.Trainer) -> list[Measuring]:
+    return [found for found in trainer.callbacks if isinstance(found, Measuring)]  # type: ignore[attr-defined]
+
+
+def _noisy_locations(model: QuantumModel, splits: SplitReader) -> np.ndarray:
+    total = np.zeros(1)
+    for inputs, _, rows in splits.batches("train"):
+        counts = np.asarray(model.noisy_locations(inputs))
+        total = total + (counts.sum() if rows is None else counts[rows].sum(axis=1))
+    return total / splits.size("train")
