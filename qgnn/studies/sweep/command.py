@@ -1,0 +1,60 @@
+"""``qgnn sweep``."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+_FAILURES_SHOWN = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sweep", help="a sweep's YAML file, or the name of a bundled one")
+    add_runner_arguments(parser)
+    parser.add_argument(
+        "--controls",
+        action="store_true",
+        help="also fit the training mean, ridge regression and the noiseless model with tuned weight decay",
+    )
+    parser.epilog = "Any other --key=value changes the base config or, for a key of the grid, its values."
+    parser.set_defaults(overrides=[])
+
+
+def add_runner_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="where results go; runs already there are reused",
+    )
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "--workers", type=int, metavar="N", help="worker processes (default: one for each core)"
+    )
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+
+
+def run(args: argparse.Namespace) -> int:
+    from qgnn.studies.sweep.spec import load_sweep, parse_overrides
+
+    sweep = load_sweep(args.sweep, parse_overrides(args.overrides))
+
+    from qgnn.studies.report.build import write_report
+    from qgnn.studies.sweep.engine import run_sweeps
+    from qgnn.studies.sweep.results import count_runs
+
+    failures = run_sweeps({"": sweep}, args.out, args.workers, args.scheduler, args.controls)
+    total = count_runs(args.out)
+    for failure in failures[:_FAILURES_SHOWN]:
+        print(f"Failed: {failure}", file=sys.stderr)
+    if len(failures) > _FAILURES_SHOWN:
+        print(
+            f"and {len(failures) - _FAILURES_SHOWN} more, listed in {args.out / 'failures.txt'}",
+            file=sys.stderr,
+        )
+    print(f"{total - len(failures)} of {total} runs finished: {args.out / 'results.csv'}")
+    if len(failures) < total:
+        print(f"Report: {write_report(args.out)}")
+    return 1 if failures else 0

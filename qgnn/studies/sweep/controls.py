@@ -1,0 +1,84 @@
+"""Baselines that show whether noise does more than an ordinary regulariser, all tuned on the same folds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from qgnn.errors import InputError
+from qgnn.studies.sweep.crossval import CrossValidation
+from qgnn.studies.sweep.plan import Planner, Task, noise_of
+from qgnn.studies.sweep.ridge import absent_control, mean_control, ridge_control
+from qgnn.studies.sweep.runner import Runner
+from qgnn.studies.sweep.store import RunStore
+
+WEIGHT_DECAYS = (0.0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
+_DECAY_NAME = "Noiseless, tuned weight decay"
+
+
+def noiseless(planner: Planner, task: Task, overrides: dict[str, Any] | None = None) -> Task:
+    """The same run with no gate noise of any kind and no noise programming."""
+    config = task.config
+    if noise := noise_of(config):
+        config["model"]["init_args"]["noise"] = {"channel": noise["channel"], "beta": 0.0}
+    return planner.task(config, {"programming.sigma": 0.0, **(overrides or {})})
+
+
+class Controls:
+    """The controls for one task's data. The weight-decay control is refitted from each of ``seeds``."""
+
+    def __init__(
+        self, planner: Planner, task: Task, validation: CrossValidation, seeds: Iterable[int | None]
+    ) -> None:
+        self._group, self._validation = task.group, validation
+        self._seeds = list(dict.fromkeys(seeds))
+        try:
+            self._decays = {
+                decay: noiseless(planner, task, {"optimizer.weight_decay": decay}) for decay in WEIGHT_DECAYS
+            }
+        except InputError:
+            self._decays = {}
+
+    def search_tasks(self) -> list[Task]:
+        return [member for task in self._decays.values() for member in self._validation.tasks(task)]
+
+    def refit_tasks(self, store: RunStore) -> list[Task]:
+        """After the search."""
+        scores = self._scores(store)
+        best = [self._decays[min(scores, key=scores.__getitem__)]] if scores else []
+        return [replace(task, seed=seed) for task in best for seed in self._seeds]
+
+    def entries(self, runner: Runner) -> list[dict[str, Any]]:
+        """After the refit: each control's name, setting, cv_mse, train_mse and test_mse."""
+        train, test = (runner.supply.samples(self._group, split) for split in ("train", "test"))  # type: ignore[arg-type]
+        folds = self._validation.all_folds()
+        return [
+            mean_control(train, test, folds),
+            ridge_control(train, test, folds),
+            self._decay_entry(runner.store),
+        ]
+
+    def _scores(self, store: RunStore) -> dict[float, float]:
+        scores = {
+            decay: self._validation.measured(task, store).mean() for decay, task in self._decays.items()
+        }
+        return {decay: float(score) for decay, score in scores.items() if np.isfinite(score)}
+
+    def _decay_entry(self, store: RunStore) -> dict[str, Any]:
+        if not self._decays:
+            return absent_control(_DECAY_NAME, "needs an optimizer with weight_decay in the config")
+        summaries = [store.summary(task.id) or {} for task in self.refit_tasks(store)]
+        if not summaries or not all("test_mse" in summary for summary in summaries):
+            return absent_control(_DECAY_NAME, "its training failed")
+        decay, score = min(self._scores(store).items(), key=lambda item: item[1])
+        means = {key: float(np.mean([one[key] for one in summaries])) for key in ("train_mse", "test_mse")}
+        return {"name": _DECAY_NAME, "setting": f"weight decay {decay:g}", "cv_mse": score, **means}
+
+
+def fit_controls(wanted: Sequence[Controls], runner: Runner) -> list[list[dict[str, Any]]]:
+    runner.compute([task for one in wanted for task in one.search_tasks()], "Tuning the controls")
+    runner.compute([task for one in wanted for task in one.refit_tasks(runner.store)], "Fitting the controls")
+    return [one.entries(runner) for one in wanted]

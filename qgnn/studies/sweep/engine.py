@@ -1,0 +1,98 @@
+"""Running sweeps from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from qgnn.errors import InputError
+from qgnn.studies.sweep import listing
+from qgnn.studies.sweep.controls import Controls, fit_controls
+from qgnn.studies.sweep.crossval import CrossValidation
+from qgnn.studies.sweep.listing import Row
+from qgnn.studies.sweep.plan import Planner, setting_of
+from qgnn.studies.sweep.runner import Runner
+from qgnn.studies.sweep.spec import Sweep
+
+
+@dataclass(frozen=True)
+class Failure:
+    sweep: str
+    settings: dict[str, Any]
+    reason: str
+
+    def __str__(self) -> str:
+        where = [self.sweep, *(f"{key}={value}" for key, value in self.settings.items())]
+        return f"{' '.join(where).strip() or 'the run'}: {self.reason}"
+
+
+def run_sweeps(
+    sweeps: Mapping[str, Sweep],
+    out: str | Path,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    controls: bool = False,
+) -> list[Failure]:
+    """Compute the runs that ``out`` lacks, write each sweep's results to ``out/NAME``, and list what failed.
+
+    A run that several sweeps need is computed once. ``controls`` adds the classical baselines.
+    """
+    out = Path(out)
+    runner, planner = Runner(out, workers, scheduler), Planner()
+    plans = {name: _plan(sweep, planner) for name, sweep in sweeps.items()}
+    tasks = [row.task for rows in plans.values() for row in rows]
+    if tasks and all(task.group.problem for task in tasks):
+        raise InputError(tasks[0].group.problem)
+    for name in plans:
+        listing.check_folder(out / name)
+    with runner:
+        for name, rows in plans.items():
+            listing.write_manifest(out / name, runner.store, rows)
+        reasons = runner.compute(tasks)
+        failures = []
+        for name, rows in plans.items():
+            listing.write_table(out / name, runner.store, rows)
+            listing.write_curves(out / name, runner.store, rows)
+            failed = [Failure(name, values, reasons[task.id]) for values, task in rows if task.id in reasons]
+            listing.write_failures(out / name, failed)
+            failures += failed
+            if controls:
+                finished = [row for row in rows if row.task.id not in reasons]
+                listing.write_manifest(out / name, runner.store, rows, _controls(finished, planner, runner))
+    return failures
+
+
+def _plan(sweep: Sweep, planner: Planner) -> list[Row]:
+    keys = sweep.keys
+    rows: dict[tuple[str, str], Row] = {}
+    for point in sweep.points():
+        # Grid values come last, so that they win over a setting of a whole block that holds them.
+        fixed = {key: value for key, value in sweep.settings.items() if key not in point}
+        task = planner.task(sweep.base, fixed | point)
+        if len(point) < len(keys):
+            config = task.config
+            point = {key: point[key] if key in point else setting_of(config, key) for key in keys}
+        rows.setdefault((task.id, task.group.key), Row({key: point[key] for key in keys}, task))
+    return list(rows.values())
+
+
+def _controls(rows: list[Row], planner: Planner, runner: Runner) -> list[dict[str, Any]]:
+    """The controls of each data set in the grid, with the model of its first run and all of its seeds."""
+    by_data: dict[str, list[Row]] = {}
+    for row in rows:
+        by_data.setdefault(repr(_data_settings(row)), []).append(row)
+    wanted = [
+        Controls(planner, same[0].task, CrossValidation(), [row.task.seed for row in same])
+        for same in by_data.values()
+    ]
+    return [
+        {**entry, "data": _data_settings(same[0])}
+        for same, entries in zip(by_data.values(), fit_controls(wanted, runner), strict=True)
+        for entry in entries
+    ]
+
+
+def _data_settings(row: Row) -> dict[str, Any]:
+    return {key: value for key, value in row.settings.items() if key.partition(".")[0] == "data"}

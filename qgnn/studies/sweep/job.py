@@ -1,0 +1,75 @@
+"""What a worker does: train one stack and hand back each member's files."""
+
+from __future__ import annotations
+
+import io
+import json
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytorch_lightning as pl
+import torch
+from threadpoolctl import threadpool_limits
+
+from qgnn.errors import InputError
+from qgnn.runs import Outcome, train_stack
+from qgnn.studies.sweep.events import encode_curves
+from qgnn.studies.sweep.store import CHECKPOINT, EVENTS, SUMMARY
+
+
+class Trained(NamedTuple):
+    files: list[dict[str, bytes]]
+
+
+class Failed(NamedTuple):
+    reason: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """A stack's configs, its data (None to build it from them) and the files of the user's code."""
+
+    configs: list[dict[str, Any]]
+    datamodule: pl.LightningDataModule | None
+    code: list[Path]
+
+    def run(
+        self,
+        on_epoch: Callable[[int, int], None] | None = None,
+        revise: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+    ) -> Trained | Failed:
+        """``revise`` may change each checkpoint before it is saved."""
+        try:
+            outcomes = train_stack(self.configs, self.datamodule, on_epoch)
+            return Trained([_files(outcome, revise(outcome.checkpoint)) for outcome in outcomes])
+        except Exception as error:
+            return Failed(describe_error(error))
+
+
+def use_one_thread() -> None:
+    """There is a worker for each core, so more threads would only compete."""
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+
+
+def describe_error(error: BaseException) -> str:
+    """One line, with the place of an error that is not a refusal of the user's input."""
+    text = " ".join(str(error).split())
+    if isinstance(error, InputError):
+        return text
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {text}{place}"
+
+
+def _files(outcome: Outcome, checkpoint: dict[str, Any]) -> dict[str, bytes]:
+    buffer = io.BytesIO()
+    torch.save(checkpoint, buffer)
+    return {
+        CHECKPOINT: buffer.getvalue(),
+        EVENTS: encode_curves(outcome.curves),
+        SUMMARY: json.dumps(outcome.summary).encode(),
+    }

@@ -1,0 +1,109 @@
+"""A sweep's view of the store: its manifest, results.csv, and curves named for TensorBoard."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from qgnn.errors import InputError
+from qgnn.studies.sweep.plan import Task
+from qgnn.studies.sweep.results import MANIFEST
+from qgnn.studies.sweep.store import EVENTS, FORMAT, RunStore, replace_file, writing_to
+
+TABLE, CURVES, FAILURES = "results.csv", "tensorboard", "failures.txt"
+_LABEL_LENGTH = 200
+# A spreadsheet that expects another delimiter also begins a cell after a semicolon or tab.
+_BEFORE_A_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[-=+@])')
+
+
+class Row(NamedTuple):
+    settings: dict[str, Any]
+    task: Task
+
+
+def check_folder(folder: Path) -> None:
+    if (folder / TABLE).exists() and not (folder / MANIFEST).exists():
+        raise InputError(f"{folder / TABLE} was not written by a sweep; move it, or change --out")
+
+
+def write_manifest(
+    folder: Path, store: RunStore, rows: Sequence[Row], controls: Sequence[dict[str, Any]] = ()
+) -> None:
+    manifest = {
+        "format": FORMAT,
+        "store": os.path.relpath(store.root, folder),
+        "runs": [{"id": task.id, "settings": values, "channel": task.group.channel} for values, task in rows],
+        "controls": controls,
+    }
+    replace_file(folder / MANIFEST, json.dumps(manifest, default=str))
+
+
+def write_table(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
+    """A line for each finished run: its grid values, the scalars of its summary, and its id."""
+    lines = [
+        (settings, _scalars(summary), task.id)
+        for settings, task in rows
+        if (summary := store.summary(task.id)) is not None
+    ]
+    measures = dict.fromkeys(name for _, scalars, _ in lines for name in scalars)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, [*rows[0].settings, *measures, "run"]))
+    for settings, scalars, run_id in lines:
+        writer.writerow(map(_cell, [*settings.values(), *map(scalars.get, measures), run_id]))
+    replace_file(folder / TABLE, text.getvalue())
+
+
+def write_failures(folder: Path, failures: Sequence[object]) -> None:
+    if failures:
+        replace_file(folder / FAILURES, "".join(f"{failure}\n" for failure in failures))
+    else:
+        (folder / FAILURES).unlink(missing_ok=True)
+
+
+def write_curves(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
+    """TensorBoard names a run after its folder, so each event file is copied under its grid values."""
+    wanted = {
+        folder / CURVES / _label(settings, task.id) / f"{EVENTS}-{task.id}": store.folder(task.id) / EVENTS
+        for settings, task in rows
+    }
+    with writing_to(folder):
+        present = set((folder / CURVES).glob(f"*/{EVENTS}-*"))
+        for stale in present - wanted.keys():
+            stale.unlink()
+            if not any(stale.parent.iterdir()):
+                stale.parent.rmdir()
+        for copy, source in wanted.items():
+            if source.exists() and (copy not in present or copy.stat().st_size != source.stat().st_size):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, copy)
+
+
+def _scalars(summary: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value for key, value in summary.items() if key != "format" and not isinstance(value, list | dict)
+    }
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, Real):
+        return value
+    text = json.dumps(value, default=str) if isinstance(value, list | tuple | dict) else str(value)
+    return _BEFORE_A_FORMULA.sub(r"\1'", text)
+
+
+def _label(settings: dict[str, Any], run_id: str) -> str:
+    label = ",".join(f"{key.rpartition('.')[2]}={value}" for key, value in settings.items())
+    safe = re.sub(r"[^A-Za-z0-9=,._-]+", "_", label)
+    # Two runs must not share a folder because their names were cleaned or cut short.
+    return (
+        safe if safe == label and 0 < len(safe) <= _LABEL_LENGTH else f"{safe[:_LABEL_LENGTH]}_{run_id[:8]}"
+    )

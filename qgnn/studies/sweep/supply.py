@@ -1,0 +1,80 @@
+"""Each group's data, loaded once in the sweep's own process and sent to the workers with their jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytorch_lightning as pl
+
+from qgnn.data import Samples, Split, samples_of
+from qgnn.errors import InputError
+from qgnn.runs import build_model
+from qgnn.studies.sweep import sources
+from qgnn.studies.sweep.folds import FoldsDataModule
+from qgnn.studies.sweep.job import Job
+from qgnn.studies.sweep.plan import Group, Task
+from qgnn.studies.sweep.stacks import Workload
+
+_KEPT_DATAMODULES = 6
+_LIGHTNING_EPOCHS = 1000  # without trainer.max_epochs
+
+
+class Supply:
+    """Holds the few datamodules used last, so that memory does not grow with the grid."""
+
+    def __init__(self) -> None:
+        self._datamodules: dict[str, pl.LightningDataModule] = {}
+
+    def samples(self, group: Group, split: Split) -> Samples:
+        samples = samples_of(self._adapted(group)[1], split)
+        if samples is None:
+            raise InputError(f"the data has no {split} split")
+        return samples
+
+    def workload(self, group: Group) -> Workload:
+        """Raises if the data cannot be loaded or does not fit the model."""
+        model, datamodule = self._adapted(group)
+        n_train = len(self.samples(group, "train"))
+        n_params = max(1, sum(parameter.numel() for parameter in model.parameters()))
+        return Workload(
+            epochs=max(group.config["trainer"].get("max_epochs") or _LIGHTNING_EPOCHS, 1),
+            n_train=n_train,
+            batch_size=sources.batch_size_of(datamodule) or n_train,
+            n_params=n_params,
+            n_outputs=min(n_params, 2 ** (model.hparams.get("n_qubits") or 0)),
+            stackable=group.stackable,
+        )
+
+    def job(self, stack: Sequence[Task], remote: bool) -> Job:
+        group = stack[0].group
+        if sources.file_digests(group.code) != list(group.code.values()):
+            raise InputError(f"{' or '.join(map(str, group.code))} changed during the sweep; run it again")
+        return Job([task.config for task in stack], self._for_worker(stack, remote), list(group.code))
+
+    def _for_worker(self, stack: Sequence[Task], remote: bool) -> pl.LightningDataModule | None:
+        group = stack[0].group
+        datamodule: Any = self._adapted(group)[1]
+        if folds := [task.fold for task in stack if task.fold]:
+            train, val = self.samples(group, "train"), samples_of(datamodule, "val")
+            return FoldsDataModule(train, val, folds, sources.batch_size_of(datamodule))
+        if sources.has_standard_loaders(datamodule):
+            return sources.CopiedSplits(datamodule)
+        return sources.copied_loaders(datamodule) if remote else None
+
+    def _adapted(self, group: Group) -> tuple[pl.LightningModule, pl.LightningDataModule]:
+        if group.problem:
+            raise InputError(group.problem)
+        key = sources.data_key(group.config)
+        datamodule = self._datamodules.pop(key, None)
+        if datamodule is None:
+            datamodule = sources.load_data(group.config)
+            if sources.data_fingerprint(datamodule) != group.data_fingerprint:
+                raise InputError("the data changed during the sweep, or is drawn without a seed")
+        self._datamodules[key] = datamodule
+        if len(self._datamodules) > _KEPT_DATAMODULES:
+            del self._datamodules[next(iter(self._datamodules))]
+        model: Any = build_model(group.config)
+        if hasattr(model, "adapt"):
+            model.adapt(datamodule)
+        return model, datamodule

@@ -1,0 +1,66 @@
+"""``qgnn tune``."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+
+from qgnn.studies.sweep.command import add_runner_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-c", "--config", required=True, help="a run config's file, or the name of a bundled one"
+    )
+    add_runner_arguments(parser)
+    parser.add_argument(
+        "--choose",
+        choices=["beta", "sigma"],
+        default="beta",
+        help="the noise rate (default), or the programming strength for a device fixed at the config's β",
+    )
+    parser.add_argument("--values", type=_numbers, metavar="A,B,…", help="the candidates; 0 is always added")
+    parser.add_argument("--folds", type=int, default=5, help="folds of the training set (default: 5)")
+    parser.add_argument(
+        "--repeats", type=int, default=2, help="shuffles, each with its own seed (default: 2)"
+    )
+    parser.epilog = "Any other --key=value changes the config, as for qgnn fit."
+    parser.set_defaults(overrides=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from qgnn.studies.sweep.crossval import CrossValidation
+    from qgnn.studies.sweep.plan import Planner
+    from qgnn.studies.sweep.runner import Runner
+    from qgnn.studies.sweep.spec import parse_overrides
+    from qgnn.studies.tune import output, wording
+    from qgnn.studies.tune.study import Study, run_studies
+
+    runner, planner = Runner(args.out, args.workers, args.scheduler), Planner()
+    validation = CrossValidation(args.folds, args.repeats)
+    study = Study(planner, args.config, parse_overrides(args.overrides), validation, args.choose, args.values)
+    output.check_folder(args.out)
+    with runner:
+        [result] = run_studies([study], planner, runner)
+        output.write_result(result, args.out)
+    choice = result.choice
+    paragraphs = [
+        wording.as_text(wording.scan_table(choice.scan)),
+        "\n".join([*wording.answer(choice), wording.forecast(choice)]),
+        wording.as_text(wording.comparison_table(result)),
+        "\n".join(wording.verdict(result)),
+        f"Config: qgnn fit -c {shlex.quote(str(args.out / output.CONFIG))}\n"
+        f"Model:  {args.out / output.MODEL}\nReport: {args.out / output.PAGE}",
+    ]
+    print("\n\n".join(paragraphs))
+    for line in wording.failures(result):
+        print(line, file=sys.stderr)
+    return 1 if result.failures else 0
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(word) for word in text.strip("[]").split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers with commas between them; got {text!r}") from None

@@ -1,0 +1,184 @@
+"""The steps of tuning: cross-validate, choose, refit, and only then look at the test set."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qgnn.errors import InputError, check_choice
+from qgnn.noise import Noise
+from qgnn.runs import member_settings
+from qgnn.studies.sweep.controls import Controls, noiseless
+from qgnn.studies.sweep.crossval import CrossValidation
+from qgnn.studies.sweep.plan import Planner, Task, noise_of
+from qgnn.studies.sweep.runner import Runner
+from qgnn.studies.sweep.store import RunStore
+from qgnn.studies.tune.forecast import Forecast, forecast
+from qgnn.studies.tune.search import BETAS, DAMPING_BETAS, SIGMAS, Scan
+
+_KEYS = {"beta": "model.noise.beta", "sigma": "programming.sigma"}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the training set says. ``betas`` is the scan over β, made in either mode if the model has one."""
+
+    setting: str
+    scan: Scan
+    betas: Scan | None
+    native_beta: float | None
+    forecast: Forecast | None
+    task: Task
+
+    @property
+    def value(self) -> float:
+        return self.scan.best
+
+    @property
+    def past_optimum(self) -> bool:
+        """Whether a device of fixed β would do better with less of it."""
+        if self.betas is None or not self.native_beta:
+            return False
+        return self.betas.best < self.native_beta and self.betas.beats(self.betas.best, self.native_beta)
+
+
+class Study:
+    """The tasks of tuning one config, and what their results say. Several can share one runner.
+
+    Args:
+        setting: ``beta``, or ``sigma`` to keep the config's β as a device's native rate.
+        values: the candidates, in place of the default ones. 0 is always among them.
+    """
+
+    def __init__(
+        self,
+        planner: Planner,
+        base: str | Path | dict[str, Any],
+        overrides: Mapping[str, Any],
+        validation: CrossValidation,
+        setting: str = "beta",
+        values: Sequence[float] | None = None,
+    ) -> None:
+        check_choice("--choose", setting, _KEYS)
+        self.setting, self.validation = setting, validation
+        self.given = planner.task(base, overrides)
+        if self.given.group.problem:
+            raise InputError(self.given.group.problem)
+        config = self.given.config
+        if not config["gap"]["enabled"]:
+            raise InputError("tuning compares held-out errors, so gap.enabled must be true")
+        self._noise, beta = noise_of(config), member_settings(config)[1]
+        if setting == "beta" and beta is None:
+            raise InputError(f"{config['model']['class_path']} has no model.noise.beta; try --choose sigma")
+        self._native_beta = beta if setting == "sigma" else None
+        self.noiseless = noiseless(planner, self.given)
+
+        def along(name: str, candidates: Sequence[float], **fixed: float) -> dict[float, Task]:
+            tasks = {}
+            for value in sorted({0.0, *map(float, candidates)}):
+                member = {name: value, **fixed}
+                tasks[value] = planner.task(config, {_KEYS[key]: member[key] for key in member})
+            return tasks
+
+        betas = DAMPING_BETAS if "damping" in str(self._noise.get("channel")) else BETAS
+        if setting == "beta":
+            self._candidates = self._betas = along("beta", values or betas)
+        else:
+            self._candidates = along("sigma", values or SIGMAS)
+            self._betas = {} if beta is None else along("beta", [*betas, beta], sigma=0.0)
+
+    def search_tasks(self) -> list[Task]:
+        tasks = [*self._candidates.values(), *self._betas.values()]
+        return [member for task in tasks for member in self.validation.tasks(task)]
+
+    def check_data(self, runner: Runner) -> None:
+        runner.supply.workload(self.given.group)
+        n_train = len(runner.supply.samples(self.given.group, "train"))
+        if n_train < 2 * self.validation.folds:
+            raise InputError(f"{n_train} training samples are too few for --folds {self.validation.folds}")
+
+    def choose(self, runner: Runner) -> Choice:
+        """After the search tasks."""
+        scan = self._scan("β" if self.setting == "beta" else "σ", self._candidates, runner.store)
+        betas = self._scan("β", self._betas, runner.store) if self._betas else None
+        prediction = None
+        if betas is not None and Noise(**self._noise).is_uniform:
+            targets = runner.supply.samples(self.given.group, "train").targets
+            kept, _ = self.validation.all_folds()[0].rows(len(targets))
+            prediction = forecast(betas, float(targets.double().var()), len(kept))
+        return Choice(self.setting, scan, betas, self._native_beta, prediction, self._candidates[scan.best])
+
+    def refit_tasks(self, choice: Choice) -> dict[str, Task]:
+        """The tuned model, the untuned one if it has noise of its own, and the noiseless one."""
+        tasks = {"tuned": choice.task, "untuned": self._candidates[0.0], "noiseless": self.noiseless}
+        if tasks["untuned"].id == self.noiseless.id:
+            del tasks["untuned"]
+        return tasks
+
+    def _scan(self, symbol: str, tasks: dict[float, Task], store: RunStore) -> Scan:
+        held_out, train, d_eff = (
+            np.array([self.validation.measured(task, store, name) for task in tasks.values()])
+            for name in ("test_mse", "train_mse", "d_eff")
+        )
+        return Scan(symbol, list(tasks), held_out, train, d_eff, self.validation.folds)
+
+
+@dataclass(frozen=True)
+class Result:
+    """``fits`` has the summary and ``folders`` the files of each of ``Study.refit_tasks``."""
+
+    choice: Choice
+    validation: CrossValidation
+    fits: dict[str, dict[str, Any]]
+    folders: dict[str, Path]
+    controls: list[dict[str, Any]]
+    failures: list[str]
+    """Why any candidates were left out."""
+
+
+def run_studies(
+    studies: Sequence[Study], planner: Planner, runner: Runner, with_controls: bool = True
+) -> list[Result]:
+    store = runner.store
+    for study in studies:
+        study.check_data(runner)
+    controls = [
+        [Controls(planner, study.given, study.validation, [study.given.seed])] if with_controls else []
+        for study in studies
+    ]
+    searches = [study.search_tasks() for study in studies]
+    extra = [task for some in controls for one in some for task in one.search_tasks()]
+    reasons = runner.compute([*(task for tasks in searches for task in tasks), *extra], "Cross-validating")
+    failures = [list(dict.fromkeys(reasons[t.id] for t in tasks if t.id in reasons)) for tasks in searches]
+    choices = [_choose(study, runner, failed) for study, failed in zip(studies, failures, strict=True)]
+
+    refits = [study.refit_tasks(choice) for study, choice in zip(studies, choices, strict=True)]
+    needed = [task for tasks in refits for task in tasks.values()]
+    extra = [task for some in controls for one in some for task in one.refit_tasks(store)]
+    reasons = runner.compute([*needed, *extra], "Refitting")
+    if failed := [reasons[task.id] for task in needed if task.id in reasons]:
+        raise InputError(f"the refit failed: {failed[0]}")
+    return [
+        Result(
+            choice,
+            study.validation,
+            {name: store.summary(task.id) or {} for name, task in tasks.items()},
+            {name: store.folder(task.id) for name, task in tasks.items()},
+            [entry for one in some for entry in one.entries(runner)],
+            failed,
+        )
+        for study, choice, tasks, some, failed in zip(
+            studies, choices, refits, controls, failures, strict=True
+        )
+    ]
+
+
+def _choose(study: Study, runner: Runner, failures: list[str]) -> Choice:
+    try:
+        return study.choose(runner)
+    except InputError as error:
+        raise InputError(f"{error}: {failures[0]}" if failures else str(error)) from error

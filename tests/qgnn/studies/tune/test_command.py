@@ -1,0 +1,149 @@
+import json
+import sys
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from rdkit import Chem
+from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+from sklearn.linear_model import Ridge
+
+from datamodules import DiabetesDataModule, QM9DataModule
+from qgnn import QuantumRegressor
+from qgnn.cli import main
+from qgnn.studies.sweep import controls
+from qgnn.studies.sweep.folds import Fold
+from qgnn.studies.sweep.ridge import ridge_control
+from tests.qgnn.studies.small import OWN_CODE, SMALL, own_config, write_rows
+
+FLAGS = [f"--{key}={value}" for key, value in SMALL.items()]
+
+
+@pytest.fixture(autouse=True)
+def few_decays(monkeypatch):
+    monkeypatch.setattr(controls, "WEIGHT_DECAYS", (0.0, 0.1))
+
+
+def tune(out, config, *flags):
+    assert main(["tune", "-c", str(config), "--out", str(out), "--folds=3", "--workers=2", *flags]) == 0
+    return json.loads((out / "tune.json").read_text())
+
+
+def table_flags(path):
+    return [f"--data.path={path}", "--data.target=y", "--model.n_layers=3", "--optimizer.lr=0.1"]
+
+
+def test_test_labels_cannot_change_the_choice(tmp_path):
+    train = write_rows(tmp_path / "train.csv", 18, target=lambda x, rng: rng.normal(size=len(x)))
+    results = []
+    for name, target in [("a", lambda x, rng: np.sin(x[:, 0])), ("b", lambda x, rng: 50 - 9 * x[:, 1])]:
+        test = write_rows(tmp_path / "test.csv", seed=1, target=target)
+        flags = [
+            *table_flags(train),
+            f"--data.test_path={test}",
+            "--trainer.max_epochs=40",
+            "--values=0.02,0.2",
+        ]
+        results.append(tune(tmp_path / name, "table", *flags))
+    a, b = results
+    assert a["value"] > 0  # labels that are pure noise are best not fitted
+    assert a["test_mse"]["tuned"] != pytest.approx(b["test_mse"]["tuned"], rel=0.5)
+    assert [a[key] for key in ("value", "scans", "forecast")] == [
+        b[key] for key in ("value", "scans", "forecast")
+    ]
+    for ours, theirs in zip(a["controls"], b["controls"], strict=True):
+        assert (ours["setting"], ours["cv_mse"]) == (theirs["setting"], theirs["cv_mse"])
+
+
+def test_clean_data_wants_no_noise(tmp_path, capsys):
+    path = write_rows(tmp_path / "rows.csv", 60, target=lambda x, rng: np.cos(x[:, 0]))
+    result = tune(
+        tmp_path, "table", *table_flags(path), "--trainer.max_epochs=40", "--values=0.1", "--repeats=1"
+    )
+    assert result["value"] == 0
+    assert "Add no noise" in capsys.readouterr().out
+
+
+def test_folds_match_training_by_hand_and_the_config_refits(tmp_path):
+    result = tune(tmp_path, "diabetes", *FLAGS, "--values=0.05", "--model.noise.channel=bit_flip")
+    data = DiabetesDataModule(n_train=12, n_test=20)
+    x, y = data.samples("train").as_batch()
+    kept, held_out = Fold(3, 1, 2).rows(12)
+    model = QuantumRegressor(n_layers=2, noise={"channel": "bit_flip", "beta": 0.05}, seed=1)
+    model.adapt(data)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(6):
+        optimizer.zero_grad()
+        ((model(x[kept]) - y[kept]) ** 2).mean().backward()
+        optimizer.step()
+    by_hand = ((model(x[held_out]) - y[held_out]) ** 2).mean().item()
+    assert result["scans"]["beta"]["held_out_mse"][1][5] == pytest.approx(by_hand, rel=1e-9)
+
+    assert (
+        main(["fit", "-c", str(tmp_path / "tuned.yaml"), f"--trainer.default_root_dir={tmp_path / 'fit'}"])
+        == 0
+    )
+    refit = json.loads(next(tmp_path.glob("fit/*/summary.json")).read_text())
+    assert refit["test_mse"] == pytest.approx(result["test_mse"]["tuned"], rel=1e-9)
+    assert QuantumRegressor.load_from_checkpoint(tmp_path / "tuned.ckpt").noises[0].beta == result["value"]
+    assert "Ridge regression" in (tmp_path / "tune.html").read_text(encoding="utf-8")
+
+
+def test_a_fixed_device_keeps_its_beta_and_is_told_when_that_is_too_much(tmp_path, capsys):
+    path = write_rows(tmp_path / "rows.csv", 60, target=lambda x, rng: np.cos(x[:, 0]))
+    flags = [
+        "--choose=sigma",
+        "--model.noise.beta=0.4",
+        "--values=0.01",
+        "--trainer.max_epochs=20",
+        "--repeats=1",
+    ]
+    result = tune(tmp_path, "table", *table_flags(path), *flags)
+    config = yaml.safe_load((tmp_path / "tuned.yaml").read_text())
+    assert config["model"]["init_args"]["noise"]["beta"] == 0.4
+    assert config["programming"]["sigma"] == result["value"] == 0
+    assert result["test_mse"]["noiseless"] < result["test_mse"]["untuned"]
+    assert "already past the optimum" in capsys.readouterr().out
+
+
+def test_a_classical_model_on_its_own_datamodule_can_only_tune_sigma(tmp_path, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "tuned_classes.py").write_text(OWN_CODE)
+    config = tmp_path / "own.yaml"
+    config.write_text(json.dumps(own_config("tuned_classes", write_rows(tmp_path / "rows.csv"))))
+    assert main(["tune", "-c", str(config), "--out", str(tmp_path / "out")]) == 2
+    assert "--choose sigma" in capsys.readouterr().err
+    result = tune(tmp_path / "out", config, "--choose=sigma", "--values=5", "--repeats=1")
+    assert (result["value"], result["forecast"]) == (0, None)
+    del sys.modules["tuned_classes"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--folds=1", "--folds"),
+        ("--folds=7", "too few"),
+        ("--values=2", "beta"),
+        ("--data.n_trian=5", "n_trian"),
+    ],
+)
+def test_bad_settings_are_refused(tmp_path, capsys, flag, message):
+    assert main(["tune", "-c", "diabetes", "--out", str(tmp_path), *FLAGS, flag]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "runs").exists()
+
+
+def test_ridge_on_molecules_uses_morgan_counts():
+    data = QM9DataModule(n_train=30, n_test=20)
+    train, test = data.samples("train"), data.samples("test")
+    control = ridge_control(train, test, [Fold(3, 0, part) for part in range(3)])
+    generator = GetMorganGenerator(radius=2, fpSize=2048)
+    x, x_test = (
+        np.array(
+            [generator.GetCountFingerprintAsNumPy(Chem.MolFromSmiles(s)) for s in part.inputs.smiles], float
+        )
+        for part in (train, test)
+    )
+    predictions = Ridge(float(control["setting"].split()[-1])).fit(x, train.targets.numpy()).predict(x_test)
+    assert control["test_mse"] == pytest.approx(np.mean((predictions - test.targets.numpy()) ** 2), rel=1e-5)
