@@ -1,5 +1,6 @@
 """A sweep's report: whichever tables and figures its swept keys and measurements allow."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -138,10 +139,8 @@ def _optima(curves: Sequence[Curve]) -> list[Block]:
 
 
 def _errors(facet: Facet, controls: Controls) -> Iterator[Picture]:
-    # With several data sets or splits there is no one level to draw, and the table has them all.
-    levels = [entry for entry in controls if not entry.get("data") and entry.get("test_mse") is not None]
     drawn = [
-        panels.measurement(facet.curves, name, controls=levels if name == "test_mse" else ())
+        panels.measurement(facet.curves, name, levels=_levels(controls) if name == "test_mse" else None)
         for name in facet.having("train_mse", "val_mse", "test_mse", "gen_gap")
     ]
     caption = "The gap is the test MSE less the training MSE."
@@ -149,6 +148,16 @@ def _errors(facet: Facet, controls: Controls) -> Iterator[Picture]:
         drawn.append(panels.normalised(facet.curves, "gen_gap", beside_purity=True))
         caption += " Normalised, it is a fraction of each run's value without noise."
     yield from facet.picture("errors", caption, drawn)
+
+
+def _levels(controls: Controls) -> dict[str, float]:
+    """Each control's test MSE, averaged over split seeds. Other swept data leaves no one level to draw."""
+    errors, data = defaultdict(list), set()
+    for entry in controls:
+        data.add(describe({key: value for key, value in entry.get("data", {}).items() if not is_seed(key)}))
+        if entry["test_mse"] is not None:
+            errors[entry["name"]].append(entry["test_mse"])
+    return {name: float(np.mean(values)) for name, values in errors.items()} if len(data) == 1 else {}
 
 
 def _programming(curves: Sequence[Curve]) -> list[Block]:

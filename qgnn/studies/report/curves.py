@@ -166,7 +166,7 @@ def describe(settings: Mapping[str, Any]) -> str:
 
 def flatten(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Dotted keys as users write them, without `init_args`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in mapping.items():
         name = ".".join(part for part in f"{prefix}.{key}".split(".") if part not in ("", "init_args"))
         flat |= flatten(value, name) if isinstance(value, Mapping) and value else {name: value}

@@ -145,7 +145,7 @@ def regime(normalised_gamma: float) -> str:
 
 
 def gamma_profile(curve: Curve, point: int) -> Floats:
-    """γᵢ of the circuit's parameters, averaged over runs. Empty if unmeasured or if the runs differ in size."""
+    """γᵢ of the circuit's parameters, averaged over runs. Empty if unmeasured or of several sizes."""
     summaries = [row[point] for row in curve.summaries if row[point].get("gamma")]
     profiles = [summary["gamma"][: summary.get("n_circuit_params") or None] for summary in summaries]
     return mean(np.array(profiles, dtype=float)) if len(set(map(len, profiles))) == 1 else np.empty(0)

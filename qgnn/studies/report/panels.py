@@ -1,6 +1,7 @@
 """The panels that reports are made of. Each function gives one, to be drawn when its figure is saved."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib as mpl
@@ -11,7 +12,7 @@ from qgnn import theory
 from qgnn.studies.report import findings, style
 from qgnn.studies.report.curves import SIGMA, SYMBOLS, Axis, Curve
 from qgnn.studies.report.findings import deviation, mean
-from qgnn.studies.report.style import GUIDE, Look, Panel, plain
+from qgnn.studies.report.style import GUIDE, Look, Panel, guide, plain
 from qgnn.theory import Floats
 
 NAMES = {
@@ -30,15 +31,15 @@ _NORMALISED = {
     "d_eff_surrogate": "surrogate d_eff",
     "gamma_mean": "mean γ",
 }
-_CONTROL_DASHES = (":", "--", "-.", (0, (6, 2, 1, 2, 1, 2)))
+_DASHES = (":", "-.", (0, (8, 2, 1, 2, 1, 2)), "--")  # controls take them from the front, s₂ from the back
 _MOST_TICKS = 13
 _LOGARITHMIC_FROM = 30  # the ratio of an axis's largest value to its smallest positive one
 
 
 def measurement(
-    curves: Sequence[Curve], name: str, title: str = "", controls: Sequence[Mapping[str, Any]] = ()
+    curves: Sequence[Curve], name: str, title: str = "", levels: Mapping[str, float] | None = None
 ) -> Panel:
-    """A measurement along the axis. The test MSE also gets its optimum, and `controls` as level lines."""
+    """A measurement along the axis. The test MSE also gets its optimum. `levels` are named level lines."""
 
     def draw(ax: Axes) -> None:
         for curve, look in _series(curves):
@@ -46,8 +47,8 @@ def measurement(
             if name == "test_mse" and curve.has(name) and len(curve.x) > 1:
                 best = findings.optimum(curve)
                 style.star(ax, best.x, best.mse, look.colour)
-        for control, dashes in zip(controls, _CONTROL_DASHES, strict=False):
-            ax.axhline(control[name], **GUIDE | {"linestyle": dashes, "label": plain(str(control["name"]))})
+        for (label, level), dashes in zip((levels or {}).items(), cycle(_DASHES)):
+            ax.axhline(level, **guide(linestyle=dashes, label=plain(label)))
         _finish(ax, curves, _label(curves, name), title)
 
     return draw
@@ -110,7 +111,7 @@ def gap_against_dimension(curves: Sequence[Curve], title: str = "") -> Panel:
             x, y = mean(dimension), mean(gap)
             _points(ax, x, y, deviation(dimension), deviation(gap), look)
             if len(x) > 2 and np.ptp(x) > 0:
-                ax.plot(*np.polynomial.Polynomial.fit(x, y, 1).linspace(2), **GUIDE | {"color": look.colour})
+                ax.plot(*np.polynomial.Polynomial.fit(x, y, 1).linspace(2), **guide(color=look.colour))
         ax.set(xlabel=NAMES["d_eff"], ylabel=_label(curves, "gen_gap"), title=plain(title))
 
     return draw
@@ -225,8 +226,8 @@ def _purities(ax: Axes, curves: Sequence[Curve]) -> None:
         return
     betas = np.append(0, np.geomspace(rates[rates > 0][0] / 30, min(rates[-1], findings.THEORY_LIMIT), 120))
     gs = sorted({round(findings.locations(curve)) for curve in curves})
-    for g, dashes in zip(gs, _CONTROL_DASHES[1:] + _CONTROL_DASHES[:1], strict=False):
-        ax.plot(betas, theory.purity(betas, g), **GUIDE | {"linestyle": dashes, "label": f"s₂(β, {g})"})
+    for g, dashes in zip(gs, cycle(reversed(_DASHES))):
+        ax.plot(betas, theory.purity(betas, g), **guide(linestyle=dashes, label=f"s₂(β, {g})"))
 
 
 def _finish(ax: Axes, curves: Sequence[Curve], y_label: str, title: str) -> None:

@@ -124,6 +124,11 @@ def band(ax: Axes, x: ArrayLike, mean: ArrayLike, deviation: ArrayLike, look: Lo
     ax.fill_between(x, mean - deviation, mean + deviation, color=look.colour, alpha=0.15, linewidth=0)
 
 
+def guide(**changes: Any) -> dict[str, Any]:
+    """The style of a theory curve or reference line, with changes."""
+    return GUIDE | changes
+
+
 def star(ax: Axes, x: float, y: float, colour: str) -> None:
     """Marks an optimum. All stars share one uncoloured legend entry."""
     shape: dict[str, Any] = {"marker": "*", "markersize": 10, "mec": "black", "mew": 0.6, "linestyle": ""}
@@ -173,6 +178,8 @@ def compose(panels: Sequence[Panel], columns: int) -> Figure:
 
 
 def _add_legend(figure: Figure, entries: dict[str, Any]) -> None:
+    if LOWEST in entries:
+        entries[LOWEST] = entries.pop(LOWEST)  # after the series
     entry_inches = 0.55 + 0.062 * max(map(len, entries))
     rows = math.ceil(len(entries) / max(1, figure.get_figwidth() // entry_inches))
     columns = math.ceil(len(entries) / rows)

@@ -71,6 +71,7 @@ def controls(entries: Sequence[Mapping[str, Any]]) -> Table:
             "Control": entry["name"],
             "Data": describe(entry.get("data") or {}) or None,
             "Setting": entry.get("setting") or None,
+            "Cross-validated MSE": entry.get("cv_mse"),
             "Training MSE": entry.get("train_mse"),
             "Test MSE": entry.get("test_mse"),
         }

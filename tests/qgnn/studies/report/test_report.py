@@ -1,0 +1,156 @@
+import base64
+import re
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import pytest
+
+from qgnn.errors import InputError
+from qgnn.studies.report import style
+from qgnn.studies.report.build import MOST_FACETS, compose_report, write_report
+from qgnn.studies.report.page import Notice, Picture, Table
+from tests.qgnn.studies.synthetic import BETA, CHANNEL, RATES, SEED, SIGMA, runs_of, summary_of, write_sweep
+
+RIDGE = {"name": "Ridge", "setting": "alpha 1", "train_mse": 0.125, "test_mse": 0.25, "data": {}}
+
+
+def blocks_of(kind, runs, **options):
+    lead, sections = compose_report(runs, **options)
+    blocks = [*lead, *(block for section in sections for block in section.blocks)]
+    return [block for block in blocks if isinstance(block, kind)]
+
+
+def draw(runs, **options):
+    pictures = blocks_of(Picture, runs, **options)
+    return {picture.name: style.compose(picture.panels, picture.columns) for picture in pictures}
+
+
+def labels_of(figure):
+    return [text.get_text() for legend in figure.legends for text in legend.texts]
+
+
+def only(*names):
+    return lambda settings: {name: summary_of(settings)[name] for name in names}
+
+
+def test_the_command_writes_a_self_contained_page_and_figures_without_torch(tmp_path):
+    runs = runs_of({BETA: RATES, SEED: [0, 1]}, only("test_mse", "d_eff"))
+    write_sweep(tmp_path, runs, missing=3, controls=[RIDGE])
+    script = "import sys; from qgnn.cli import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, "report", tmp_path], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert str(tmp_path / "report.html") in done.stdout
+
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    embedded = [
+        base64.b64decode(source.removeprefix("data:image/png;base64,"))
+        for source in re.findall('src="(.*?)"', html)
+    ]
+    assert embedded == [
+        (tmp_path / "figures" / f"{name}.png").read_bytes() for name in ("errors", "complexity")
+    ]
+    assert (tmp_path / "figures" / "errors.pdf").read_bytes().startswith(b"%PDF")
+    for expected in ("unfinished runs: 3", "qgnn tune", "<td>Ridge</td>", "<td>0.02</td>", "<td>24</td>"):
+        assert expected in html
+
+
+def test_a_folder_without_results_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not a sweep's folder"):
+        write_report(tmp_path)
+    with pytest.raises(InputError, match="no finished run"):
+        write_report(write_sweep(tmp_path, [], missing=2))
+
+
+def test_figures_have_units_a_place_for_zero_and_the_channels_colours():
+    runs = runs_of({CHANNEL: ["phase_damping", "depolarizing"], BETA: RATES, SEED: [0, 1]})
+    figures = draw(runs, controls=[RIDGE])
+    assert all(ax.get_xlabel() and ax.get_ylabel() for figure in figures.values() for ax in figure.axes)
+    ax = figures["errors"].axes[1]
+    assert (ax.get_ylabel(), ax.get_xscale()) == ("Test MSE (eV²)", "symlog")
+    assert ax.get_xlim()[0] < 0
+    assert ax.get_xticklabels()[0].get_text() == "0"
+    lines = {line.get_label(): line for line in ax.lines}
+    assert lines["depolarizing"].get_color().upper() == style.CHANNEL_COLOURS["depolarizing"]
+    expected = [1.01 * summary_of({CHANNEL: "depolarizing", BETA: beta})["test_mse"] for beta in RATES]
+    assert list(lines["depolarizing"].get_ydata()) == pytest.approx(expected)
+    assert list(lines["Ridge"].get_ydata()) == [0.25, 0.25]
+    assert "s₂(β, 126)" in labels_of(figures["errors"])
+
+
+USUAL = {"errors", "complexity", "gradients"}
+
+
+@pytest.mark.parametrize(
+    ("grid", "summarise", "expected"),
+    [
+        ({BETA: [0.1]}, summary_of, USUAL),
+        ({BETA: [0.01, 0.1]}, summary_of, USUAL),
+        ({SIGMA: [0, 0.01, 0.1]}, summary_of, USUAL),
+        ({"data.n_train": [80, 160], SEED: [0, 1]}, summary_of, USUAL),
+        ({CHANNEL: ["bit_flip", "depolarizing"]}, summary_of, USUAL),
+        (
+            {BETA: RATES, "gap.epochs": [[100, 200]]},
+            only("test_mse", "history", "epochs"),
+            {"errors", "epochs"},
+        ),
+        ({BETA: RATES, SIGMA: [0, 0.25, 0.5]}, only("test_mse"), {"errors", "programming"}),
+        ({BETA: RATES, SIGMA: [0, 0.1]}, only("train_mse"), {"errors"}),
+        ({BETA: RATES}, lambda settings: {"format": 1}, set()),
+        ({BETA: RATES}, lambda settings: {"test_mse": float("inf") if settings[BETA] else 1.0}, {"errors"}),
+        (
+            {BETA: RATES[:3], SIGMA: [0, 0.1], SEED: [0, 1]},
+            lambda settings: (
+                summary_of(settings) if settings[BETA] or settings[SIGMA] * settings[SEED] else None
+            ),
+            USUAL | {"programming"},
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_report_shows_what_the_grid_and_the_measurements_allow(grid, summarise, expected):
+    assert set(draw(runs_of(grid, summarise))) == expected
+
+
+def test_the_map_holds_the_mean_test_error():
+    runs = runs_of(
+        {BETA: [0.1, 0], SIGMA: [0.5, 0]}, lambda given: {"test_mse": given[BETA] + 10 * given[SIGMA]}
+    )
+    (mesh,) = draw(runs)["programming"].axes[0].collections
+    assert mesh.get_array().tolist() == [[0, 0.1], [5, 5.1]]
+
+
+def test_other_noise_gets_no_theory():
+    runs = runs_of({BETA: RATES, "model.noise": [{"readout_error": 0.05}]})
+    figures = draw(runs)
+    assert not any("s₂" in label for label in labels_of(figures["errors"]))
+    assert not any("s₂" in ax.get_xlabel() for ax in figures["complexity"].axes)
+    assert not any("g_eff" in table.columns for table in blocks_of(Table, runs))
+    assert any("no theory curves" in notice.text for notice in blocks_of(Notice, runs))
+
+
+def test_many_curves_become_a_bounded_number_of_facets():
+    grid = {"optimizer.lr": list(range(20)), CHANNEL: ["bit_flip", "depolarizing"], BETA: [0, 0.1]}
+    runs = runs_of(grid, only("test_mse"))
+    pictures = blocks_of(Picture, runs)
+    assert len({picture.name for picture in pictures}) == MOST_FACETS
+    assert pictures[1].caption.startswith("lr = 1.")
+    assert labels_of(style.compose(pictures[1].panels, 1))[:2] == ["bit flip", "depolarizing"]
+    assert len(blocks_of(Table, runs)[0].rows) == 40
+    assert any("of 20 groups" in notice.text for notice in blocks_of(Notice, runs))
+
+
+@pytest.mark.filterwarnings("error")
+def test_users_text_stays_text(tmp_path):
+    values = ['"><script>alert(1)</script>', r"$\nonsense{$ {{ 7 * 7 }}", "../../up\n\x00量子" + "long" * 100]
+    grid = {"_<b>key$x^$": values, "model.<i>name": ["$\\bad$", "<u>", "c", "d"]}
+    runs = runs_of(grid, lambda settings: {"test_mse": 1.0, "target_unit": "$\\bad$<u>"})
+    page = write_report(write_sweep(tmp_path / "<b>", runs, controls=[RIDGE | {"name": values[0]}]))
+
+    tags, texts, parser = set(), [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
+    parser.feed(page.read_text(encoding="utf-8"))
+    assert not tags & {"script", "b", "i", "u"}
+    assert all(any(value in text for text in texts) for value in values)
+    assert {path.name for path in tmp_path.rglob("*.p[nd][gf]")} == {"errors.png", "errors.pdf"}
+    assert len(labels_of(draw(runs)["errors"])) == len(values) + 1
