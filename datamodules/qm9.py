@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import lzma
 from collections import Counter
 from functools import lru_cache
@@ -51,13 +50,15 @@ class QM9DataModule(PoolDataModule):
 def _select(heavy_atoms: int | None) -> Selection:
     size = str(heavy_atoms)
     kept, gaps, left_out = [], [], Counter[str]()
-    rows = csv.reader(lzma.decompress(TABLE.read_bytes()).decode().splitlines()[1:])
-    for _index, smiles, _homo, _lumo, gap, atoms, cause in rows:
+    # No cell is quoted, and splitting only the wanted rows in full is faster than the csv module.
+    for line in lzma.decompress(TABLE.read_bytes()).decode().splitlines()[1:]:
+        published, atoms, cause = line.rsplit(",", 2)
         if atoms != size and heavy_atoms is not None:
             left_out["other sizes"] += 1
         elif cause:
             left_out[cause] += 1
         else:
+            _index, smiles, _homo, _lumo, gap = published.split(",")
             kept.append(smiles)
             gaps.append(float(gap) * EV_PER_HARTREE)
     return Selection(kept, gaps, dict(left_out))

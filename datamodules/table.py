@@ -73,7 +73,9 @@ class TableDataModule(FileDataModule):
         return list((self.scaling and self.scaling.features) or self.features or self._columns_read)
 
     def row_parser(self, reader: TableReader, targets: list[str]) -> Callable[[Row], tuple[Any, list[float]]]:
-        names = self.required_columns() or reader.columns_except(self.target)
+        chosen = self.required_columns()
+        names = chosen or reader.columns_except(self.target)
+        hint = "" if chosen else ". Every named column is used unless data.features lists some"
         if not names:
             raise InputError(f"{reader.path} has no column besides the target")
         numbers = reader.numbers([*names, *targets])
@@ -81,7 +83,10 @@ class TableDataModule(FileDataModule):
             self._columns_read = names
 
         def parse(row: Row) -> tuple[np.ndarray, list[float]]:
-            values = numbers.of(row)
+            try:
+                values = numbers.of(row)
+            except InputError as error:
+                raise InputError(f"{error}{hint}") from None
             return np.array(values[: len(names)]), values[len(names) :]
 
         return parse

@@ -92,6 +92,11 @@ def test_a_bad_molecule_names_its_row_and_is_dropped_only_on_request(write, capl
     assert "Dropped 1 of 21 rows" in caplog.text
 
 
+def test_a_text_column_is_refused_with_the_setting_that_avoids_it(write):
+    with pytest.raises(InputError, match=r"row 2: column 'note' holds 'ok'.*data.features"):
+        TableDataModule(write("a,note,y\n1,ok,2\n"), "y").samples("train")
+
+
 def test_a_sample_knows_its_row(write):
     data = TableDataModule(write(NUMBERS), "y")
     assert data.origin("test", 3).endswith(f"row {data.records('test')[3].target / 10 + 2:.0f}")
