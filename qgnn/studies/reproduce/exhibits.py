@@ -40,7 +40,7 @@ def _molecules(curves: Curves) -> list[Panel]:
 EXHIBITS = {
     "fig1": Exhibit(
         "The finite-noise optimum",
-        "Diabetes, four qubits: errors under each channel, and the normalised gap beside s₂(β, g).",
+        "Diabetes, with its target scaled to [−1, 1]: errors, and the normalised gap beside s₂(β, g).",
         lambda curves: [*_errors(curves), panels.normalised(curves, "gen_gap", beside_purity=True)],
     ),
     "fig2": Exhibit(

@@ -72,7 +72,7 @@ def training_error_rises(curve: Curve) -> Finding:
     rise, setback = errors[-1] - errors[0], (np.maximum.accumulate(errors) - errors).max()
     return bool(
         rise > 0 and setback <= CLEAR * rise
-    ), f"{errors[0]:.3f} → {errors[-1]:.3f}, falling back by at most {setback:.3f}"
+    ), f"{errors[0]:.3f} → {errors[-1]:.3f}, largest fall {setback:.3f}"
 
 
 def on_diagonal(curve: Curve, name: str = "d_eff") -> Finding:

@@ -19,7 +19,7 @@ def summary_of(settings):
     g_eff = G_EFF[settings.get(CHANNEL, "bit_flip")]
     s = float(theory.purity(min(beta + settings.get(SIGMA, 0) / 8, 0.5), g_eff))
     scale = 1 + 0.02 * seed
-    train, test = (scale * float(mse) for mse in theory.predicted_mses(s, 70, n_train, 0.2, 0.12))
+    train, test = (scale * float(mse) for mse in theory.predicted_mses(s, 70, n_train, 0.2, 0.145))
     gamma = s ** np.linspace(2, 1, 12) * (1 + 0.3 * np.sin(np.arange(12)))
     epochs = settings.get("gap.epochs", [])
     return {

@@ -151,6 +151,6 @@ def test_users_text_stays_text(tmp_path):
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
     parser.feed(page.read_text(encoding="utf-8"))
     assert not tags & {"script", "b", "i", "u"}
-    assert all(any(value in text for text in texts) for value in values)
+    assert all(value in "\n".join(texts) for value in values)
     assert {path.name for path in tmp_path.rglob("*.p[nd][gf]")} == {"errors.png", "errors.pdf"}
     assert len(labels_of(draw(runs)["errors"])) == len(values) + 1
