@@ -84,5 +84,5 @@ class SmilesDataModule(FileDataModule, UserMolecules):
         molecules = Molecules.pack(inputs)
         problems = model.problems(molecules)
         usable = np.flatnonzero([problem is None for problem in problems])
-        outputs = iter(model(molecules.take(usable).collate()).tolist() if len(usable) else [])
+        outputs = iter(model(molecules.take(usable)).tolist() if len(usable) else [])
         return [next(outputs) if problem is None else problem for problem in problems]

@@ -26,7 +26,7 @@ class UserMolecules(UserDataModule):
         if self.max_atoms is not None and len(graph.atoms) > self.max_atoms:
             raise InputError(
                 f"the molecule is too large: {len(graph.atoms)} heavy atoms, "
-                f"and data.max_atoms is {self.max_atoms}"
+                f"and data.max_atoms is {self.max_atoms} (above 20 needs model.readout=local)"
             )
         return graph
 

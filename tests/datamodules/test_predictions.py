@@ -27,8 +27,8 @@ class AtomCount(torch.nn.Module):
     def problems(self, molecules):
         return ["too large for the model" if size > 4 else None for size in molecules.sizes]
 
-    def forward(self, batch):
-        return batch.ptr.diff().double()
+    def forward(self, molecules):
+        return torch.from_numpy(molecules.sizes).double()
 
 
 def predict(kind, path, model):
