@@ -22,8 +22,6 @@ class PoolDataModule(ScaledDataModule):
     Neither depends on the other's size. Validation molecules follow the pool.
     """
 
-    target_unit = "eV"
-
     def __init__(
         self,
         heavy_atoms: int | None,
@@ -45,6 +43,10 @@ class PoolDataModule(ScaledDataModule):
             raise InputError(f"data.n_train ({n_train}) is above data.pool ({pool}), which it is drawn from")
         self.heavy_atoms, self.split_seed = heavy_atoms, split_seed
         self.n_train, self.pool, self.n_val, self.n_test = n_train, pool, n_val, n_test
+
+    @property
+    def target_unit(self) -> str | None:  # type: ignore[override]
+        return None if self.scaling else "eV"
 
     def select(self) -> Selection:
         raise NotImplementedError
