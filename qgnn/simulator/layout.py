@@ -1,0 +1,33 @@
+"""The flat arrays that the planner writes and both executors read.
+
+A template is int32: a header, then its terms (d, c, a, b), then its entries (row, column, register).
+Its registers are 1, then cos and sin of each angle, then its plain inputs, then what its terms compute.
+
+An instance, one int64 row, is a template with its own inputs. All instances' registers start the memory.
+
+A plan is int32: a header, its steps, each output's place in the last tensor (−1 for a zero), then tables.
+A step computes C[i, j] = Σₖ A[i, k] B[k, j] for a sparse A. Each tensor has two addresses: one that it keeps,
+for a pass with gradients, and a brief one that later tensors reuse, for its adjoint or a pass without.
+A step's tables are
+
+    offsets (J)                  where B[0, j] lies
+    row starts (I + 1)           into the next table
+    row terms (entries, 2)       where A[i, k] lies, and B[k, 0]
+    column offsets (K)           where B[k, 0] lies
+    column starts (K + 1)        into the next table
+    column terms (entries, 2)    where A[i, k] lies, and C[i, 0]
+"""
+
+# A template's header.
+ANGLES, PLAIN_INPUTS, REGISTERS, CONSTANTS, VARIANTS, TERMS, ENTRIES, TEMPLATE_HEADER = range(8)
+
+# An instance.
+TEMPLATE_ADDRESS, CONSTANTS_ADDRESS, FIRST_REGISTER, FIRST_CONSTANT, FIRST_SOURCE, INSTANCE_SIZE = range(6)
+
+# A plan's header. Sizes count numbers a lane, the registers included.
+INSTANCES, STEPS, OUTPUTS, ALL_REGISTERS, ALL_CONSTANTS, KEPT_SIZE, BRIEF_SIZE, PLAN_HEADER = range(8)
+
+# A step. A brief address follows its kept one. A_DENSE is A's size if it is a tensor, 0 if it is a block.
+A_KEPT, A_BRIEF, B_KEPT, B_BRIEF, C_KEPT, C_BRIEF, A_DENSE, I_SIZE, J_SIZE, K_SIZE, TABLES, STEP_SIZE = range(
+    12
+)

@@ -1,0 +1,88 @@
+"""Chooses lanes, threads and working memory for a set of jobs, and calls the kernel."""
+
+import os
+import threading
+
+import numpy as np
+import torch
+
+from qgnn.simulator import kernel
+from qgnn.simulator.jobs import Jobs
+from qgnn.simulator.program import memory_limit
+
+_REAL_LANES, _COMPLEX_LANES = 4, 2
+_CACHE_LINE = 64
+_RETAINED_BYTES = 512e6
+# Below this much memory traffic, waking a second thread costs more than it saves.
+_NUMBERS_WORTH_THREADS = 10_000
+
+_local = threading.local()
+# Not every threading layer of Numba takes two callers, and none survives a fork: whoever
+# cannot get this lock runs on their own thread, and a forked child holds it for good.
+_thread_pool = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
+
+
+def run_jobs(
+    jobs: Jobs,
+    weights: np.ndarray,
+    features: np.ndarray,
+    *,
+    want_outputs: bool,
+    seeds: np.ndarray | None = None,
+    differentiated: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns outputs (jobs, outputs) and each job's gradient (jobs, differentiated) of Σ seeds · outputs.
+
+    Either is empty if it was not asked for. ``seeds`` is (1 or jobs, outputs), and the gradient is with
+    respect to the first ``differentiated`` of a job's weights and features.
+    """
+    count = len(jobs.table)
+    dtype, lanes = (np.complex128, _COMPLEX_LANES) if jobs.is_complex else (np.float64, _REAL_LANES)
+    size = jobs.forward_size if seeds is None else jobs.gradient_size
+    threads = torch.get_num_threads()
+    lane_bytes = size * (16 if jobs.is_complex else 8)
+    affordable = memory_limit() // lane_bytes if lane_bytes > 1e6 else lanes * threads
+    if not jobs.is_complex and count < 2 * len(jobs.programs):
+        lanes = 1
+    if affordable < lanes * threads:
+        lanes, threads = 1, max(1, min(threads, int(affordable)))
+    groups = kernel.group_jobs(jobs.table, len(jobs.programs), lanes)
+    threads = min(threads, len(groups)) if size * len(groups) > _NUMBERS_WORTH_THREADS else 1
+
+    outputs = np.empty((count if want_outputs else 0, jobs.outputs), dtype)
+    gradients = np.zeros((0 if seeds is None else count, differentiated), dtype)
+    seeds = outputs if seeds is None else np.ascontiguousarray(seeds, dtype)
+    ticket = np.zeros(1, np.intp)
+    work = (
+        (0,) * lanes,
+        ticket,
+        groups,
+        jobs.table,
+        jobs.addresses,
+        weights,
+        features,
+        seeds,
+        outputs,
+        gradients,
+    )
+    if threads > 1 and _thread_pool.acquire(blocking=False):
+        try:
+            kernel.run_in_threads(_memory(threads, lanes * lane_bytes).view(dtype), work)
+        finally:
+            _thread_pool.release()
+    else:
+        kernel.run(_memory(1, lanes * lane_bytes)[0].view(dtype), *work)
+    return outputs, gradients
+
+
+def _memory(threads: int, size: int) -> np.ndarray:
+    """(threads, at least size) aligned bytes, reused between calls because fresh pages are slow to touch."""
+    size += -size % _CACHE_LINE
+    block = getattr(_local, "block", None)
+    if block is None or len(block) < threads * size:
+        block = np.empty(threads * size + _CACHE_LINE, np.uint8)
+        block = block[-block.ctypes.data % _CACHE_LINE :]
+        _local.block = block if len(block) < _RETAINED_BYTES else None
+    return block[: threads * size].reshape(threads, size)

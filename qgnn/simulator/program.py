@@ -1,0 +1,91 @@
+"""A circuit planned once, to be run on any number of jobs."""
+
+import os
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from qgnn.errors import InputError
+from qgnn.simulator import layout
+from qgnn.simulator.blocks import Block
+from qgnn.simulator.planner import plan
+
+LIMIT_VARIABLE = "QGNN_MEMORY_LIMIT_GB"
+_DEFAULT_LIMIT_GB = 4.0
+# Addresses within a plan are int32.
+_HIGHEST_LIMIT_GB = 16.0
+
+
+def memory_limit() -> float:
+    """The bytes that the simulator's working memory may take."""
+    text = os.environ.get(LIMIT_VARIABLE, _DEFAULT_LIMIT_GB)
+    try:
+        return min(float(text), _HIGHEST_LIMIT_GB) * 1e9
+    except ValueError:
+        raise InputError(f"{LIMIT_VARIABLE} must be a number; got {text!r}") from None
+
+
+def check_memory(needed: float, subject: str) -> None:
+    if not needed <= memory_limit():
+        raise InputError(
+            f"{subject} would need about {needed / 1e9:.3g} GB, above the limit of {memory_limit() / 1e9:g} GB "
+            f"({LIMIT_VARIABLE} can raise it to {_HIGHEST_LIMIT_GB:g})"
+        )
+
+
+class Program:
+    """Computes chosen entries of the Pauli vector that a list of blocks leaves.
+
+    Args:
+        blocks: in circuit order, at least one.
+        measured: (m,) int64 wires, each of which some block acts on.
+        words: (outputs, m) int8. An output has these digits on the measured wires, and I on the rest.
+    """
+
+    def __init__(self, blocks: Sequence[Block], measured: np.ndarray, words: np.ndarray) -> None:
+        # Equal blocks, such as a molecule's bonds of one type, are built once.
+        keys = [(block.template.addresses, block.sources.tobytes()) for block in blocks]
+        distinct = dict(zip(keys, blocks, strict=True))
+        numbers = {key: number for number, key in enumerate(sorted(distinct, key=lambda key: key[0]))}
+        self.templates = [distinct[key].template for key in numbers]
+        self.sources = np.frombuffer(b"".join([key[1] for key in numbers])).reshape(-1, 3)
+        self.instances = np.empty((len(numbers), layout.INSTANCE_SIZE), np.int64)
+        self.instances[:, :2] = [key[0] for key in numbers]
+        wires = [wire for block in blocks for wire in block.wires]
+        self.code, needed = plan(
+            self.instances,
+            np.array([numbers[key] for key in keys]),
+            np.array([0, *accumulate([len(block.wires) for block in blocks])]),
+            np.array(wires),
+            max(wires) + 1,
+            measured,
+            words,
+            memory_limit(),
+        )
+        if not len(self.code):
+            check_memory(needed, "one sample of this circuit")
+        constants, kept, brief = self.code[layout.ALL_CONSTANTS : layout.PLAN_HEADER].tolist()
+        self.outputs = len(words)
+        self.is_complex = any(template.is_complex for template in self.templates)
+        self.forward_size = constants + brief
+        self.gradient_size = constants + brief + kept
+        self.addresses = (self.code.ctypes.data, self.instances.ctypes.data, self.sources.ctypes.data)
+
+    @property
+    def steps(self) -> np.ndarray:
+        count = self.code[layout.STEPS]
+        return self.code[layout.PLAN_HEADER :][: count * layout.STEP_SIZE].reshape(count, -1)
+
+    @property
+    def multiply_adds(self) -> int:
+        """The contraction's cost for one job without gradients; with them it is three times this."""
+        steps = self.steps.astype(np.int64)
+        entries = self.code[steps[:, layout.TABLES] + steps[:, layout.J_SIZE] + steps[:, layout.I_SIZE]]
+        return int(entries @ steps[:, layout.J_SIZE])
+
+    def __repr__(self) -> str:
+        return (
+            f"Program({len(self.steps)} steps, {self.multiply_adds:,} multiply-adds, "
+            f"{8 * self.gradient_size:,} bytes a job)"
+        )

@@ -1,0 +1,126 @@
+"""Runs the same plans as batched torch operations: on any device, and differentiable to any order."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+
+from qgnn.simulator import layout
+from qgnn.simulator.blocks import Template
+from qgnn.simulator.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS, Jobs
+from qgnn.simulator.program import Program
+
+_decoded: WeakKeyDictionary[Program, dict[torch.device, _DecodedProgram]] = WeakKeyDictionary()
+
+
+def run_jobs(jobs: Jobs, weights: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    """(jobs, outputs). All jobs of one program run as one batch."""
+    order = np.argsort(jobs.table[:, PROGRAM], kind="stable")
+    present, counts = np.unique(jobs.table[:, PROGRAM], return_counts=True)
+    table = torch.as_tensor(jobs.table[order], device=weights.device)
+    # The last column is what a source without a position reads.
+    values = torch.cat(
+        [weights[table[:, WEIGHTS]], features[table[:, FEATURES]], weights.new_zeros(len(order), 1)], 1
+    )
+    parts = zip(present, values.split(counts.tolist()), table[:, VARIANT].split(counts.tolist()), strict=True)
+    outputs = [_decode(jobs.programs[number], weights.device)(*part) for number, *part in parts]
+    return torch.cat(outputs)[torch.as_tensor(np.argsort(order), device=weights.device)]
+
+
+def _decode(program: Program, device: torch.device) -> _DecodedProgram:
+    by_device = _decoded.setdefault(program, {})
+    if device not in by_device:
+        # Tensors made in inference mode could not be saved for a later backward pass.
+        with torch.inference_mode(False), device:
+            by_device[device] = _DecodedProgram(program)
+    return by_device[device]
+
+
+def _indices(array: np.ndarray) -> torch.Tensor:
+    return torch.tensor(array, dtype=torch.int64)
+
+
+class _Builder:
+    """Computes the registers of all instances of one template, a level of independent terms at a time."""
+
+    def __init__(self, template: Template, sources: np.ndarray, is_complex: bool) -> None:
+        code = template.code
+        self.angles, self.registers = int(code[layout.ANGLES]), int(code[layout.REGISTERS])
+        self.positions = _indices(sources[..., 0])
+        self.scales, self.offsets = torch.tensor(sources[..., 1]), torch.tensor(sources[..., 2])
+        self.constants = torch.tensor(template.constants if is_complex else template.constants.real)
+        terms = code[layout.TEMPLATE_HEADER :][: 4 * code[layout.TERMS]].reshape(-1, 4)
+        depth = np.zeros(self.registers, int)
+        for target, _, a, b in terms.tolist():
+            depth[target] = max(depth[target], depth[a] + 1, depth[b] + 1)
+        self.levels = [_indices(terms[depth[terms[:, 0]] == level].T) for level in range(1, depth.max() + 1)]
+
+    def __call__(self, values: torch.Tensor, variants: torch.Tensor) -> torch.Tensor:
+        inputs = values[:, self.positions] * self.scales + self.offsets
+        angles, plain = inputs[..., : self.angles], inputs[..., self.angles :]
+        turns = torch.stack([angles.cos(), angles.sin()], -1).flatten(-2)
+        given = torch.cat([inputs.new_ones(*inputs.shape[:2], 1), turns, plain], -1).to(self.constants.dtype)
+        registers = torch.nn.functional.pad(given, (0, self.registers - given.shape[-1]))
+        constants = (self.constants[variants] if len(self.constants) > 1 else self.constants)[:, None]
+        for target, constant, a, b in self.levels:
+            registers = registers.index_add(
+                2, target, constants[..., constant] * registers[..., a] * registers[..., b]
+            )
+        return registers.flatten(1)
+
+
+class _Step(NamedTuple):
+    """Operands are named by their kept address; one below the first tensor's lies in the registers."""
+
+    a: int
+    b: int
+    c: int
+    a_places: torch.Tensor
+    a_present: torch.Tensor
+    b_lines: torch.Tensor
+    b_offsets: torch.Tensor
+
+
+class _DecodedProgram:
+    def __init__(self, program: Program) -> None:
+        self.builders = []
+        first = 0
+        for template, instances in groupby(program.templates):
+            count, inputs = (
+                len(list(instances)),
+                template.code[layout.ANGLES] + template.code[layout.PLAIN_INPUTS],
+            )
+            sources = program.sources[first : first + count * inputs].reshape(count, inputs, 3)
+            self.builders.append(_Builder(template, sources, program.is_complex))
+            first += count * inputs
+        self.steps = [self._step(program.code, step) for step in program.steps]
+        places = program.code[layout.PLAN_HEADER + program.steps.size :][: program.outputs]
+        self.places, self.present = _indices(places), torch.tensor(places >= 0)
+
+    @staticmethod
+    def _step(code: np.ndarray, step: np.ndarray) -> _Step:
+        rows, width, columns = step[layout.I_SIZE], step[layout.J_SIZE], step[layout.K_SIZE]
+        tables = code[step[layout.TABLES] :]
+        entries = tables[width + rows]
+        lines, starts, terms = np.split(tables[width + rows + 1 + 2 * entries :], [columns, 2 * columns + 1])
+        terms = terms[: 2 * entries].reshape(-1, 2)
+        places = np.full((rows, columns), -1)
+        first = 0 if step[layout.A_DENSE] else step[layout.A_KEPT]
+        places[terms[:, 1] // width, np.arange(columns).repeat(np.diff(starts))] = first + terms[:, 0]
+        a, b, c = step[[layout.A_KEPT, layout.B_KEPT, layout.C_KEPT]].tolist()
+        return _Step(
+            a, b, c, _indices(places), torch.tensor(places >= 0), _indices(lines), _indices(tables[:width])
+        )
+
+    def __call__(self, values: torch.Tensor, variants: torch.Tensor) -> torch.Tensor:
+        registers = torch.cat([build(values, variants) for build in self.builders], 1)
+        tensors: dict[int, torch.Tensor] = {}
+        for step in self.steps:
+            a = tensors.pop(step.a, registers)[:, step.a_places] * step.a_present
+            b = tensors.pop(step.b, registers)[:, step.b_lines[:, None] + step.b_offsets]
+            tensors[step.c] = (a @ b).flatten(1)
+        return tensors[self.steps[-1].c][:, self.places] * self.present
