@@ -17,7 +17,7 @@ _HOMES = {
     "noise_orders": "qgnn.models",
     "stack": "qgnn.models",
 }
-__all__ = [*_HOMES, "theory"]  # noqa: F822
+__all__ = [*_HOMES, "theory"]
 
 
 def __getattr__(name: str) -> Any:

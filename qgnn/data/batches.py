@@ -48,6 +48,9 @@ class Batches:
         shard: (rank, processes). The processes share out every batch.
     """
 
+    batch_sampler = None
+    """Lightning looks for one wherever it finds a ``sampler``."""
+
     def __init__(
         self,
         dataset: Samples,

@@ -16,7 +16,7 @@ from qgnn.data.molecules import Molecules
 class Samples(Dataset):
     """Inputs, a (samples, features) tensor or molecules, with their (samples,) targets.
 
-    An item or a batch is an ``(inputs, targets)`` pair for tensors, and a PyG object with ``y`` for molecules.
+    An item or a batch is an ``(inputs, targets)`` pair, or for molecules a PyG object with ``y``.
     """
 
     inputs: torch.Tensor | Molecules

@@ -1,0 +1,67 @@
+"""Runs a noisy tape on PennyLane's own devices."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+from pennylane.operation import Channel
+from pennylane.tape import QuantumScript
+
+from qgnn.layer.bindings import as_tensor
+from qgnn.layer.placement import PENNYLANE_CHANNELS, Location, elementary, with_noise
+from qgnn.layer.readout import Readout
+from qgnn.layer.recording import standard_order
+from qgnn.layer.shots import ShotSampler
+from qgnn.noise import Noise
+from qgnn.simulator.pauli import pauli_vector
+from qgnn.simulator.program import check_memory
+
+_device = cache(qml.device)
+
+
+def run_on_pennylane(
+    tape: QuantumScript,
+    all_wires: Sequence[Any] | None,
+    noise: Noise,
+    batch: int,
+    sampler: ShotSampler | None,
+) -> list[torch.Tensor]:
+    """Each measurement's (batch, outputs), from ``default.mixed``, or ``default.qubit`` if nothing is noisy."""
+    with qml.QueuingManager.stop_recording():
+        operations = [
+            PENNYLANE_CHANNELS[noise.channel](noise.beta, item.wire) if isinstance(item, Location) else item
+            for item in with_noise(elementary(tape.operations), noise)
+            if noise.beta or not isinstance(item, Location)
+        ]
+        all_wires = all_wires or standard_order(tape.wires)
+        measurements = [
+            qml.probs(all_wires) if _is_plain_probs(item) and not item.wires else item
+            for item in tape.measurements
+        ]
+        is_mixed = any(isinstance(operation, Channel | qml.QubitDensityMatrix) for operation in operations)
+        # On default.mixed, probs takes a square root, whose gradient is NaN where a probability is 0.
+        readout = None
+        if sampler or noise.readout_error or (is_mixed and any(map(_is_plain_probs, measurements))):
+            readout = Readout(measurements, all_wires, noise)
+            measurements = [qml.density_matrix(readout.wires)]
+    noisy = QuantumScript(operations, measurements)
+    check_memory(16.0 * batch * (4 if is_mixed else 2) ** len(noisy.wires), "one state on PennyLane's device")
+    device = _device("default.mixed" if is_mixed else "default.qubit")
+    (results,) = qml.execute([noisy], device, diff_method="backprop", interface="torch")
+
+    samples = noisy.batch_size or 1
+    if readout is None:
+        results = results if len(measurements) > 1 else [results]
+        return [as_tensor(result).reshape(samples, -1).expand(batch, -1) for result in results]
+    places = readout.words.astype(np.int64) @ 4 ** np.arange(len(readout.wires))[::-1]
+    words = pauli_vector(as_tensor(results)).reshape(samples, -1)[:, places].expand(batch, -1)
+    return list(readout(words[None], sampler)[0].split(readout.sizes, -1))
+
+
+def _is_plain_probs(measurement: Any) -> bool:
+    if not isinstance(measurement, qml.measurements.ProbabilityMP) or measurement.mv is not None:
+        return False
+    return measurement.obs is None or qml.pauli.is_pauli_word(measurement.obs)

@@ -1,0 +1,150 @@
+"""A model round a user's own circuit, named in YAML."""
+
+import importlib
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+
+from qgnn.errors import InputError, check_choice, check_integer, check_number
+from qgnn.layer import NoisyTorchLayer
+from qgnn.models.base import QuantumModel
+from qgnn.models.readouts import HIDDEN_UNITS, Readout
+from qgnn.noise import Noise
+
+
+class QuantumCircuitModel(QuantumModel):
+    """Trains any PennyLane circuit on a table.
+
+    Args:
+        circuit: "file.py:name" or "module.name" of a QNode, or of a function that queues gates and returns
+            measurements. It takes `inputs`, the (samples, features) batch, and the weights by name.
+        weight_shapes: each weight's shape.
+        readout: linear or mlp, from all the circuit's outputs; none for a circuit with one output; or
+            auto, which is none where that is possible and else linear.
+        init_std: start the weights from N(0, init_std²) instead of uniformly in [0, 2π).
+        n_features: None takes it from the data.
+        noise: after every gate, in training and in evaluation.
+        seed: of the starting parameters, the shuffle, the shots and noise programming.
+        backend: fast, or pennylane for PennyLane's own devices.
+        shots: samples for each measured term, or None for exact outputs.
+        loss: mse, or surrogate for the noise-order surrogate loss.
+        scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
+    """
+
+    def __init__(
+        self,
+        circuit: str,
+        weight_shapes: dict[str, int | list[int]],
+        readout: str = "auto",
+        init_std: float | None = None,
+        n_features: int | None = None,
+        noise: Noise | Mapping[str, Any] | None = None,
+        seed: int = 0,
+        backend: str = "fast",
+        shots: int | None = None,
+        loss: str = "mse",
+        scaling: dict[str, Any] | None = None,
+    ) -> None:
+        check_choice("model.readout", readout, ("auto", "none", "linear", "mlp"))
+        if init_std is not None:
+            check_number("model.init_std", init_std)
+        shapes = {name: np.array(shape).tolist() for name, shape in weight_shapes.items()}
+        for name, shape in shapes.items():
+            for size in np.ravel(shape).tolist():
+                check_integer(f"model.weight_shapes.{name}", size)
+        own = {"circuit": circuit, "weight_shapes": shapes, "readout": readout, "init_std": init_std}
+        common = {
+            "noise": noise,
+            "seed": seed,
+            "backend": backend,
+            "shots": shots,
+            "loss": loss,
+            "scaling": scaling,
+        }
+        super().__init__(**own, n_features=n_features, **common)
+
+    def build(self) -> None:
+        settings = self.hparams
+        rng = np.random.default_rng(settings["seed"])
+
+        def start(blank: torch.Tensor) -> torch.Tensor:
+            if settings["init_std"] is None:
+                return torch.from_numpy(rng.uniform(0, 2 * math.pi, blank.shape))
+            return torch.from_numpy(rng.normal(0, settings["init_std"], blank.shape))
+
+        function, _ = _load(settings["circuit"])
+        qnode = (
+            function if isinstance(function, qml.QNode) else qml.QNode(function, qml.device("default.mixed"))
+        )
+        try:
+            self.circuit = NoisyTorchLayer(
+                qnode,
+                settings["weight_shapes"],
+                settings["noise"],
+                settings["backend"],
+                start,
+                settings["shots"],
+            )
+            outputs = self._count_outputs()
+        except InputError:
+            raise
+        except Exception as error:
+            # The user's own code failed: with these weight shapes or this many features, most likely.
+            raise InputError(
+                f"model.circuit {settings['circuit']} failed: {type(error).__name__}: {error}"
+            ) from error
+        kind = settings["readout"] if settings["readout"] != "auto" else "none" if outputs == 1 else "linear"
+        if kind == "none" and outputs != 1:
+            raise InputError(f"model.readout is none, but the circuit has {outputs} outputs; use linear")
+        self.readout = Readout(
+            {"none": [1], "linear": [outputs, 1], "mlp": [outputs, HIDDEN_UNITS, 1]}[kind], rng
+        )
+
+    def _count_outputs(self) -> int:
+        features = self.hparams["n_features"]
+        if features is None:
+            return 1
+        # More samples than features, so that a circuit which indexes the wrong axis is caught here.
+        probe = torch.linspace(0.1, 1, (features + 1) * features, dtype=torch.float64).reshape(-1, features)
+        with torch.no_grad():
+            return self.circuit(probe).shape[1]
+
+    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
+        if self.hparams["n_features"] is None and isinstance(inputs, torch.Tensor) and inputs.ndim == 2:
+            raise InputError("give n_features, or fit the model first, so that it can size its readout")
+        super().check_fits(inputs, origin)
+
+    def source_files(self) -> list[Path]:
+        return [path for path in _load(self.hparams["circuit"])[1:] if path]
+
+
+def _load(name: object) -> tuple[Callable, Path | None]:
+    """The circuit and the file that defines it."""
+    where, _, attribute = str(name).rpartition(":" if ":" in str(name) else ".")
+    if not isinstance(name, str) or not where:
+        raise InputError(f'model.circuit must be "file.py:name" or "module.name"; got {name!r}')
+    try:
+        if where.endswith(".py"):
+            path = Path(where).expanduser().resolve()
+            scope = _run_file(path, path.read_bytes())
+        else:
+            scope = vars(importlib.import_module(where))
+    except Exception as error:
+        raise InputError(f"model.circuit: cannot load {where}: {type(error).__name__}: {error}") from error
+    if not callable(scope.get(attribute)):
+        raise InputError(f"model.circuit: {where} has no function {attribute!r}")
+    return scope[attribute], Path(scope["__file__"]) if scope.get("__file__") else None
+
+
+@lru_cache(maxsize=16)
+def _run_file(path: Path, source: bytes) -> dict[str, Any]:
+    """Runs again only when the file's contents change."""
+    scope = {"__name__": path.stem, "__file__": str(path)}
+    exec(compile(source, path, "exec"), scope)
+    return scope

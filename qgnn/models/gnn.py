@@ -1,0 +1,193 @@
+"""The paper's quantum graph neural network."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from qgnn.data import Molecules, Samples, Split
+from qgnn.errors import InputError, check_choice, check_integer
+from qgnn.layer import StackNoise
+from qgnn.layer.shots import ShotSampler
+from qgnn.models.base import Parameters, QuantumModel, part
+from qgnn.models.molecule_circuit import GATES_PER_ATOM, LOCATIONS_PER_BOND, Architecture
+from qgnn.models.molecule_layer import MoleculeLayer
+from qgnn.models.readouts import HIDDEN_UNITS, Readout
+from qgnn.noise import Noise
+
+PAPER_ELEMENTS = ("C", "N", "O", "F", "S", "Cl")
+_PAPER_QUBITS, _MOST_QUBITS, _MOST_LAYERS, _MOST_LOCAL_ATOMS = 8, 20, 100, 200
+_OUTPUTS_AT_ONCE = 2**24
+
+
+class QuantumGNN(QuantumModel):
+    """One wire an atom, a block of gates for each atom and each bond, and a classical readout.
+
+    Args:
+        n_qubits: the most atoms that a molecule may have, up to 20. None takes it from the data, and is 8
+            until the model has seen any. The local readout needs none.
+        n_layers: repeats of the atom and bond blocks, each with its own parameters.
+        readout: linear or mlp, of all basis probabilities; or local, the mean over atoms of an element's
+            weight times the atom's expectation, which takes molecules of any size.
+        basis: of the measurement, Z or X.
+        noise: after every gate, in training and in evaluation.
+        seed: of the starting parameters, the shuffle, the shots and noise programming.
+        backend: fast, or pennylane for PennyLane's own devices.
+        elements: their symbols. None is C, N, O, F, S, Cl, and any others that the data has.
+        shots: samples for each molecule, or None for exact probabilities.
+        loss: mse, or surrogate for the noise-order surrogate loss.
+        scaling: of the training targets. Filled in by the first fit, and restored from a checkpoint.
+    """
+
+    input_kind = "molecules"
+    learning_rate = 0.03
+    circuit: MoleculeLayer
+
+    def __init__(
+        self,
+        n_qubits: int | None = None,
+        n_layers: int = 1,
+        readout: str = "linear",
+        basis: str = "Z",
+        noise: Noise | Mapping[str, Any] | None = None,
+        seed: int = 0,
+        backend: str = "fast",
+        elements: list[str] | None = None,
+        shots: int | None = None,
+        loss: str = "mse",
+        scaling: dict[str, Any] | None = None,
+    ) -> None:
+        check_choice("model.readout", readout, ("linear", "mlp", "local"))
+        check_choice("model.basis", basis, ("Z", "X"))
+        check_integer("model.n_layers", n_layers, most=_MOST_LAYERS)
+        if n_qubits is not None:
+            check_integer(
+                "model.n_qubits", n_qubits, most=_MOST_LOCAL_ATOMS if readout == "local" else _MOST_QUBITS
+            )
+        if readout == "local" and shots is not None:
+            raise InputError("model.shots needs the joint probabilities, which readout: local never computes")
+        own = {"n_qubits": n_qubits, "n_layers": n_layers, "readout": readout, "basis": basis}
+        common = {
+            "noise": noise,
+            "seed": seed,
+            "backend": backend,
+            "shots": shots,
+            "loss": loss,
+            "scaling": scaling,
+        }
+        super().__init__(**own, elements=None if elements is None else list(elements), **common)
+
+    def build(self) -> None:
+        settings = self.hparams
+        symbols = PAPER_ELEMENTS if settings["elements"] is None else settings["elements"]
+        if not symbols or len(set(symbols)) < len(symbols) or not set(symbols) <= set(_symbols()):
+            raise InputError(
+                f"model.elements must be distinct element symbols, such as C and Cl; got {symbols}"
+            )
+        n_qubits = None if settings["readout"] == "local" else settings["n_qubits"] or _PAPER_QUBITS
+        elements = tuple(_symbols().index(symbol) for symbol in symbols)
+        architecture = Architecture(n_qubits, settings["n_layers"], elements, settings["basis"])
+        rng = np.random.default_rng(settings["seed"])
+        start = {
+            name: torch.from_numpy(rng.normal(0, 0.1, shape))
+            for name, shape in architecture.weight_shapes.items()
+        }
+        self.circuit = MoleculeLayer(architecture, start, settings["backend"], settings["shots"])
+        outputs = len(elements) if n_qubits is None else 2**n_qubits
+        self.readout = Readout(
+            [outputs, HIDDEN_UNITS, 1] if settings["readout"] == "mlp" else [outputs, 1], rng
+        )
+        self._most_atoms = n_qubits or _MOST_LOCAL_ATOMS
+        self._is_known = np.isin(np.arange(len(_symbols())), elements)
+        self._checked_noise: Noise | None = None
+
+    def sizes_for(self, splits: Mapping[Split, Samples]) -> dict[str, Any]:
+        packs = [_molecules(samples.inputs) for samples in splits.values()]
+        found = [
+            _symbols()[number] for number in np.unique(np.concatenate([pack.atoms[:, 0] for pack in packs]))
+        ]
+        largest = int(max(pack.sizes.max() for pack in packs))
+        sizes = {"elements": [*PAPER_ELEMENTS, *[symbol for symbol in found if symbol not in PAPER_ELEMENTS]]}
+        return (
+            sizes if self.hparams["readout"] == "local" else sizes | {"n_qubits": min(largest, _MOST_QUBITS)}
+        )
+
+    def problems(self, molecules: Molecules) -> list[str | None]:
+        """For each molecule, why the model cannot take it, or None."""
+        problems: list[str | None] = [None] * len(molecules)
+        for atom in np.flatnonzero(~self._is_known[molecules.atoms[:, 0]]):
+            symbols = ", ".join(_symbols()[number] for number in self.circuit.architecture.elements)
+            problems[molecules.atom_starts.searchsorted(atom, "right") - 1] = (
+                f"has {_symbols()[molecules.atoms[atom, 0]]}, which is not in model.elements ({symbols})"
+            )
+        sizes = molecules.sizes
+        for index in np.flatnonzero((sizes > self._most_atoms) | (sizes < 1)):
+            limit = "the local readout's limit" if self.circuit.architecture.is_local else "model.n_qubits"
+            problems[index] = f"has {sizes[index]} heavy atoms, and {limit} is {self._most_atoms}"
+        return problems
+
+    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
+        molecules = _molecules(inputs)
+        for index, problem in enumerate(self.problems(molecules)):
+            if problem:
+                raise InputError(
+                    f"{origin(index) if origin else f'molecule {index}'}: {molecules.smiles[index]} {problem}"
+                )
+        if self._checked_noise is not self.noise:
+            self.circuit.check_noise_for(self._most_atoms, self.noise)
+            self._checked_noise = self.noise
+
+    def evaluate(
+        self,
+        parameters: Parameters,
+        inputs: Any,
+        rows: np.ndarray | None,
+        noise: StackNoise,
+        sampler: ShotSampler | None = None,
+    ) -> torch.Tensor:
+        molecules, members = _molecules(inputs), len(noise.variants)
+        self.check_fits(molecules)
+        if rows is None:
+            rows = np.arange(len(molecules))[None].repeat(members, 0)
+        if not rows.size:
+            return parameters["readout.bias0"].new_empty(rows.shape)
+        # All probabilities of a large batch on many wires would not fit in memory.
+        step = max(1, _OUTPUTS_AT_ONCE // members >> (self.circuit.architecture.n_qubits or 0))
+        if rows.shape[1] > step:
+            chunks = [
+                np.unique(rows[:, k : k + step], return_inverse=True) for k in range(0, rows.shape[1], step)
+            ]
+            return torch.cat(
+                [
+                    self.evaluate(parameters, molecules.take(used), own, noise, sampler)
+                    for used, own in chunks
+                ],
+                1,
+            )
+        readout = part(parameters, "readout.")
+        pooling = readout["weight0"] if self.circuit.architecture.is_local else None
+        outputs = self.circuit.evaluate_molecules(
+            part(parameters, "circuit."), molecules, rows, noise, sampler, pooling
+        )
+        return self.readout(readout, outputs) if pooling is None else outputs.squeeze(2) + readout["bias0"]
+
+    def noisy_locations(self, inputs: Any) -> np.ndarray:
+        molecules = _molecules(inputs)
+        per_layer = GATES_PER_ATOM * molecules.sizes + LOCATIONS_PER_BOND * np.diff(molecules.bond_starts)
+        return self.hparams["n_layers"] * per_layer
+
+
+def _molecules(inputs: Any) -> Molecules:
+    if isinstance(inputs, torch.Tensor):
+        raise InputError("QuantumGNN takes molecules, but the data is a table; use QuantumRegressor for that")
+    return inputs if isinstance(inputs, Molecules) else Molecules.from_pyg(inputs)
+
+
+@cache
+def _symbols() -> list[str]:
+    """Element symbols, by atomic number."""
+    from rdkit import Chem
+
+    return [Chem.GetPeriodicTable().GetElementSymbol(number) for number in range(119)]

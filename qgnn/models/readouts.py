@@ -1,0 +1,48 @@
+"""The classical part of a model, from the circuit's outputs to one number."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from qgnn.simulator.program import check_memory
+
+HIDDEN_UNITS = 128
+
+
+class Readout(torch.nn.Module):
+    """Dense layers with tanh between them. With no layer, the circuit's one output is the prediction.
+
+    Args:
+        widths: of the input and of each layer, the last being 1.
+        rng: draws starting values from U(±1/√inputs), as ``torch.nn.Linear`` does.
+    """
+
+    def __init__(self, widths: Sequence[int], rng: np.random.Generator) -> None:
+        super().__init__()
+        self.depth = len(widths) - 1
+        # With its gradient and Adam's two moments.
+        check_memory(
+            4 * 8 * sum(before * after for before, after in pairwise(widths)), "training this readout"
+        )
+        for layer, (before, after) in enumerate(pairwise(widths)):
+            weight, bias = (rng.uniform(-1, 1, shape) / np.sqrt(before) for shape in ((after, before), after))
+            bias *= layer < self.depth - 1
+            self.register_parameter(f"weight{layer}", torch.nn.Parameter(torch.from_numpy(weight)))
+            self.register_parameter(f"bias{layer}", torch.nn.Parameter(torch.from_numpy(bias + 0.0)))
+
+    def start_at(self, mean: float) -> None:
+        """Starts the output bias at the training mean, unless it has been given a value."""
+        if self.depth and not (bias := self.get_parameter(f"bias{self.depth - 1}")).any():
+            bias.data.fill_(mean)
+
+    def forward(self, parameters: Mapping[str, torch.Tensor], outputs: torch.Tensor) -> torch.Tensor:
+        """(members, samples, outputs) → (members, samples), with each member's own parameters."""
+        for layer in range(self.depth):
+            weight, bias = (
+                parameters[f"weight{layer}"].to(outputs.dtype),
+                parameters[f"bias{layer}"].to(outputs.dtype),
+            )
+            outputs = torch.baddbmm(bias.unsqueeze(1), outputs.tanh() if layer else outputs, weight.mT)
+        return outputs.squeeze(2)

@@ -1,0 +1,87 @@
+"""The paper's four-qubit regressor, for any number of features."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pennylane as qml
+import torch
+
+from qgnn.errors import check_integer
+from qgnn.layer import NoisyTorchLayer
+from qgnn.models.base import QuantumModel
+from qgnn.models.readouts import Readout
+from qgnn.noise import Noise
+
+_MOST_FEATURES, _MOST_QUBITS, _MOST_LAYERS = 1000, 64, 1000
+
+
+def reuploading_circuit(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
+    """Each layer encodes every feature, couples the ring, and turns each wire. ``weights`` is (layers, 2n).
+
+    Features go to the even wires, then the odd ones. Those beyond the n-th start again from wire 0 about the
+    next axis, X, Y, Z in turn, so that no two of them merely add up.
+    """
+    n = weights.shape[1] // 2
+    wires = [*range(0, n, 2), *range(1, n, 2)]
+    features = inputs.unbind(-1)
+    for layer in weights:
+        angles = layer.unbind()
+        for k, feature in enumerate(features):
+            (qml.RX, qml.RY, qml.RZ)[k // n % 3](feature, wires[k % n])
+        for i in range(n):
+            qml.IsingXX(angles[i], [i, (i + 1) % n])
+        for i in range(n):
+            qml.RY(angles[n + i], i)
+    return qml.expval(qml.prod(*[qml.Z(i) for i in range(n)]))
+
+
+class QuantumRegressor(QuantumModel):
+    """Predicts ⟨Z⊗…⊗Z⟩ of a data re-uploading circuit, with no classical layer.
+
+    Args:
+        n_features: None takes it from the data, and is 2 until the model has seen any.
+        n_qubits: wires of the ring.
+        n_layers: each has 2 · n_qubits parameters.
+        noise: after every gate, in training and in evaluation.
+        seed: of the starting parameters, the shuffle, the shots and noise programming.
+        backend: fast, or pennylane for PennyLane's own devices.
+        shots: samples for each prediction, or None for exact ones.
+        loss: mse, or surrogate for the noise-order surrogate loss.
+        scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
+    """
+
+    def __init__(
+        self,
+        n_features: int | None = None,
+        n_qubits: int = 4,
+        n_layers: int = 9,
+        noise: Noise | Mapping[str, Any] | None = None,
+        seed: int = 0,
+        backend: str = "fast",
+        shots: int | None = None,
+        loss: str = "mse",
+        scaling: dict[str, Any] | None = None,
+    ) -> None:
+        if n_features is not None:
+            check_integer("model.n_features", n_features, most=_MOST_FEATURES)
+        check_integer("model.n_qubits", n_qubits, 2, _MOST_QUBITS)
+        check_integer("model.n_layers", n_layers, most=_MOST_LAYERS)
+        sizes = {"n_features": n_features, "n_qubits": n_qubits, "n_layers": n_layers}
+        super().__init__(
+            **sizes, noise=noise, seed=seed, backend=backend, shots=shots, loss=loss, scaling=scaling
+        )
+
+    def build(self) -> None:
+        settings = self.hparams
+        check_integer("the number of features", settings["n_features"] or 2, most=_MOST_FEATURES)
+        rng = np.random.default_rng(settings["seed"])
+        start = torch.from_numpy(rng.standard_normal((settings["n_layers"], 2 * settings["n_qubits"])))
+        self.circuit = NoisyTorchLayer(
+            qml.QNode(reuploading_circuit, qml.device("default.mixed", wires=settings["n_qubits"])),
+            {"weights": start.shape},
+            backend=settings["backend"],
+            init_method={"weights": start},
+            shots=settings["shots"],
+        )
+        self.readout = Readout([1], rng)
