@@ -205,5 +205,5 @@ def _gradients(facet: Facet) -> Iterator[Picture]:
 
 
 def _epochs(facet: Facet) -> Iterator[Picture]:
-    drawn = [panels.by_epoch(curve, "test_mse") for curve in facet.curves if len(curve.epochs) > 1]
+    drawn = panels.by_epoch(facet.curves, "test_mse")
     yield from facet.picture("epochs", "The same runs, read at several epochs.", drawn)

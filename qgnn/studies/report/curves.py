@@ -19,10 +19,8 @@ BETA, CHANNEL, SIGMA = "model.noise.beta", "model.noise.channel", "programming.s
 SYMBOLS = {BETA: "β", SIGMA: "σ"}
 _AXIS_LABELS = {BETA: "Noise rate β", SIGMA: "Programming strength σ"}
 # These say what is measured and when. They change no number, so they do not make a new curve.
-_MEASUREMENT_GROUPS, _MEASUREMENT_SWITCHES = (
-    ("gap", "d_eff", "gamma"),
-    ("surrogate", "epochs", "every_n_epochs"),
-)
+_MEASUREMENT_GROUPS = ("gap", "d_eff", "gamma")
+_MEASUREMENT_SWITCHES = ("enabled", "surrogate", "epochs", "every_n_epochs")
 
 Summary = Mapping[str, Any]
 

@@ -1,6 +1,7 @@
 """The panels that reports are made of. Each function gives one, to be drawn when its figure is saved."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
@@ -68,20 +69,19 @@ def normalised(curves: Sequence[Curve], name: str, title: str = "", beside_purit
     return draw
 
 
-def by_epoch(curve: Curve, name: str) -> Panel:
-    """One curve's measurement at a few of the epochs at which it was read."""
-    readings = [curve.at_epoch(int(epoch)) for epoch in _spread(np.array(curve.epochs))]
-
-    def draw(ax: Axes) -> None:
-        measurement(readings, name, curve.label)(ax)
-        # Its own legend: the shades of another panel's channel would not match a shared one.
-        handles, labels = ax.get_legend_handles_labels()
-        entries = {
-            label: handle for label, handle in zip(labels, handles, strict=True) if label != style.LOWEST
-        }
-        ax.legend(entries.values(), entries.keys(), labelspacing=0.3)
-
-    return draw
+def by_epoch(curves: Sequence[Curve], name: str) -> list[Panel]:
+    """A panel for each curve that was read at several epochs, with a few of those readings."""
+    read = [curve for curve in curves if len(curve.epochs) > 1]
+    if not read:
+        return []
+    epochs = _spread(np.unique([epoch for curve in read for epoch in curve.epochs]))
+    # One legend serves every panel, so here shades stand for epochs and not for a channel.
+    return [
+        measurement(
+            [replace(curve.at_epoch(int(epoch)), channel=None) for epoch in epochs], name, curve.label
+        )
+        for curve in read
+    ]
 
 
 def collapse(curves: Sequence[Curve], name: str = "d_eff", title: str = "") -> Panel:

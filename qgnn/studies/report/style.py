@@ -155,7 +155,9 @@ def save_figure(panels: Sequence[Panel], columns: int, stem: Path, remark: str =
     return png
 
 
+@mpl.rc_context(_SETTINGS)
 def compose(panels: Sequence[Panel], columns: int) -> Figure:
+    """The figure before its layout."""
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     figure = Figure(

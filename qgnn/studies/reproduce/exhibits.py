@@ -78,9 +78,7 @@ EXHIBITS = {
     "fig8": Exhibit(
         "Training length",
         "QM9-HA8 under bit flip: the same runs, read at three epochs.",
-        lambda curves: [
-            panels.by_epoch(curve, name) for name in ("train_mse", "test_mse") for curve in curves
-        ],
+        lambda curves: [*panels.by_epoch(curves, "train_mse"), *panels.by_epoch(curves, "test_mse")],
         columns=2,
     ),
     "fig9": Exhibit(
