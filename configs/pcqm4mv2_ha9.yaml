@@ -1,4 +1,4 @@
-# The paper's quantum GNN on PCQM4Mv2's molecules of nine heavy atoms: 569 parameters.
+# The paper's quantum GNN on PCQM4Mv2's molecules of nine heavy atoms: 569 parameters, 80 training molecules.
 model:
   class_path: qgnn.QuantumGNN
   init_args:
@@ -11,7 +11,6 @@ data:
   init_args:
     root: data  # the folder that holds pcqm4m-v2/
     heavy_atoms: 9
-    n_train: 80
     split_seed: 0
     batch_size: 16
 optimizer:

@@ -1,4 +1,4 @@
-# The paper's quantum GNN on QM9's molecules of eight heavy atoms: 310 parameters.
+# The paper's quantum GNN on QM9's molecules of eight heavy atoms: 310 parameters, 80 training molecules.
 model:
   class_path: qgnn.QuantumGNN
   init_args:
@@ -10,7 +10,6 @@ data:
   class_path: datamodules.QM9DataModule
   init_args:
     heavy_atoms: 8
-    n_train: 80
     split_seed: 0
     batch_size: 16
 optimizer:

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 def _table(summary: dict[str, Any]) -> str:
     unit = summary.get("target_unit")
     rows = {
-        name: f"{value:.6g}" + (f" ({unit})²" if unit and name.endswith(("_mse", "_gap")) else "")
+        name: f"{value:.6g}" + (f" {unit}²" if unit and name.endswith(("_mse", "_gap")) else "")
         for name, value in summary.items()
         if isinstance(value, int | float) and name != "format"
     }

@@ -52,24 +52,13 @@ class SavedRun:
         if _KEY in self.contents:
             return deepcopy(self.contents[_KEY]["config"])
         if "qgnn" in self.contents:
-            return {
-                "model": {"class_path": self.contents["qgnn"]["class_path"], "init_args": self._arguments}
-            }
+            arguments = deepcopy(self.contents["hyper_parameters"])
+            return {"model": {"class_path": self.contents["qgnn"]["class_path"], "init_args": arguments}}
         return {}
 
     @property
     def resumable(self) -> bool:
         return "optimizer_states" in self.contents
-
-    def with_fitted_arguments(self, config: Config) -> Config:
-        """The config with what the model took from its training data (sizes, scaling, elements) filled in."""
-        config = deepcopy(config)
-        arguments, asked = config["model"]["init_args"], self.config.get("model", {}).get("init_args", {})
-        for name, value in self._arguments.items():
-            from_data = name == "scaling" or asked.get(name) is None
-            if from_data and name in arguments and arguments[name] is None:
-                arguments[name] = value
-        return config
 
     def load_weights(self, model: pl.LightningModule) -> None:
         model.on_load_checkpoint(self.contents)
@@ -78,7 +67,3 @@ class SavedRun:
         except RuntimeError as error:
             reason = str(error).splitlines()[1].strip()
             raise InputError(f"the model settings do not fit the weights in {self.path}: {reason}") from error
-
-    @property
-    def _arguments(self) -> dict[str, Any]:
-        return deepcopy(self.contents.get("hyper_parameters", {})) if "qgnn" in self.contents else {}

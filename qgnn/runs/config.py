@@ -19,7 +19,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.cli import LightningArgumentParser
 from torch.optim import Optimizer
 
-from qgnn.errors import InputError, check_choice, check_integer, check_number
+from qgnn.errors import InputError, check_integer, check_number
 from qgnn.models import QuantumModel
 from qgnn.noise import Noise
 
@@ -83,15 +83,8 @@ def parse_config(layers: Sequence[Path | Mapping[str, Any]], flags: Sequence[str
     check_integer("trainer.accumulate_grad_batches", config["trainer"]["accumulate_grad_batches"])
     arguments = config["model"]["init_args"]
     if is_quantum(config) and "noise" in arguments:
-        arguments["noise"] = complete_noise(arguments["noise"] or {})
+        arguments["noise"] = Noise.of(arguments["noise"]).as_dict()
     return config
-
-
-def complete_noise(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Every field of the ``Noise`` that ``settings`` describe, checked."""
-    for key in settings:
-        check_choice("a key of model.noise", key, [field.name for field in dataclasses.fields(Noise)])
-    return json.loads(as_text(dataclasses.asdict(Noise(**settings))))
 
 
 def is_quantum(config: Config) -> bool:
@@ -127,12 +120,10 @@ def _plain(value: Any) -> Any:
 def short_parser_errors() -> Iterator[None]:
     try:
         yield
-    except ArgumentError as error:
-        cause: BaseException | None = error
-        while cause is not None:
-            if isinstance(cause, InputError):
-                raise InputError(str(cause)) from error
-            cause = cause.__cause__ or cause.__context__
+    except (ArgumentError, ValueError) as error:
+        # What a constructor refuses comes back wrapped in a ValueError about Union subtypes.
+        if not isinstance(error, ArgumentError) and not _PARSER_ASIDES.match(str(error)):
+            raise
         lines = [line.strip(" -") for line in str(error).splitlines()]
         message = " ".join(line for line in lines if line and not _PARSER_ASIDES.match(line))
         message = re.sub(r'Parser key "(.+?)"', r"\1", message)

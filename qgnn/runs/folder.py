@@ -69,12 +69,11 @@ class RunRecord(pl.Callback):
             logged = {name: float(value) for name, value in trainer.callback_metrics.items()}
             summary |= {name: value for name, value in logged.items() if name not in summary}
         (self.folder / SUMMARY).write_text(json.dumps(summary, indent=1) + "\n", encoding="utf-8")
-        results = {name: value for name, value in summary.items() if isinstance(value, float)}
+        results = {f"result/{name}": value for name, value in summary.items() if isinstance(value, float)}
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):
                 # TensorBoard's table of hyperparameters lists only runs that come with results.
-                results = {f"result/{name}": value for name, value in results.items()}
-                logger.log_hyperparams({}, results, trainer.global_step)
+                logger.log_hyperparams(dict(_dotted(self._config)), results, trainer.global_step)
                 logger.finalize("success")
 
 

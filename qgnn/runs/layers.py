@@ -34,7 +34,16 @@ def command_config(
     bundled = [path for path in paths if any(map(path.samefile, bundled_configs().values()))]
     own = [path for path in paths if path not in bundled]
     layer = {key: value for key, value in stored.items() if value is not None}
-    return parse_config([*bundled, layer, *own], flags)
+    config = parse_config([*bundled, layer, *own], flags)
+    if "data" in layer and _data_class(config) is not _data_class(layer):
+        # The parser would hand the old class's settings, such as n_train, on to the new one.
+        del layer["data"]
+        config = parse_config([*bundled, layer, *own], flags)
+    return config
+
+
+def _data_class(config: Config) -> type | None:
+    return import_class(config["data"]["class_path"]) if config["data"] else None
 
 
 def _data_to_predict(stored: Config) -> Config | None:

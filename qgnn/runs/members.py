@@ -5,7 +5,7 @@ from __future__ import annotations
 from copy import deepcopy
 
 from qgnn.errors import InputError, check_integer, check_number
-from qgnn.runs.config import Config, complete_noise, import_class, is_quantum
+from qgnn.runs.config import Config, import_class, is_quantum
 
 # Each number's update depends on its own gradients alone.
 _ELEMENTWISE_OPTIMIZERS = frozenset(
@@ -37,8 +37,6 @@ def with_member(
             raise InputError(f"model.noise.beta: {name} has no such setting")
         check_number("model.noise.beta", beta, most=1)
         arguments["noise"]["beta"] = float(beta)
-        if is_quantum(config):
-            arguments["noise"] = complete_noise(arguments["noise"])
     if sigma is not None:
         check_number("programming.sigma", sigma)
         config["programming"]["sigma"] = float(sigma)

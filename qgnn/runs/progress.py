@@ -75,7 +75,9 @@ class FitProgress(ProgressBar):
     def enable(self) -> None:
         self._enabled = True
 
-    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+    def on_train_batch_start(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
+        if self._bar is not None:
+            return
         steps = trainer.estimated_stepping_batches
         self._bar = tqdm(
             desc="fit",

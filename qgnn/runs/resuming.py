@@ -36,6 +36,8 @@ class LastCheckpoint(Checkpoint):
         self._plateau_step_pending = False
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if self._loaded:
+            trainer.fit_loop.epoch_loop.max_steps = self._max_steps
         self._saved_at = time.monotonic()
         for group in trainer.optimizers[0].param_groups if self._optimizer_changes else ():
             group.update(self._optimizer_changes)
@@ -55,7 +57,7 @@ class LastCheckpoint(Checkpoint):
             iter(fetcher)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        due = self._loaded is None and time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES
+        due = time.monotonic() - self._saved_at >= SECONDS_BETWEEN_SAVES
         if trainer.strategy.broadcast(due):
             self._plateau_step_pending = True
             self._save(trainer)
@@ -74,6 +76,9 @@ class LastCheckpoint(Checkpoint):
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         self._loaded = checkpoint.get(_KEY)
+        if self._loaded:
+            # With max_steps set, Lightning would re-enter the finished epoch, so hide it for now.
+            self._max_steps, trainer.fit_loop.epoch_loop.max_steps = trainer.max_steps, -1
 
     def _resume_state(self, trainer: pl.Trainer) -> dict[str, Any]:
         states = [_random_state(trainer)] * trainer.world_size

@@ -43,10 +43,9 @@ class Finished:
 
 def restore_model(config: Config, saved: SavedRun | None) -> pl.LightningModule:
     """The config's model, with the checkpoint's weights, sizes and scaling if there is one."""
-    if saved is None:
-        return build_model(config)
-    model = build_model(saved.with_fitted_arguments(config))
-    saved.load_weights(model)
+    model = build_model(config)
+    if saved:
+        saved.load_weights(model)
     return model
 
 

@@ -60,8 +60,8 @@ def test_the_folder_holds_the_run_and_a_second_run_leaves_it_alone(qgnn):
         ("--model.noise.beta=nan", "beta"),
         ("--model.noise.beta=.nan", "beta"),
         ("--programming.sigma=-1", "programming.sigma"),
-        ("-c qm9_ha8 --data.n_train=2001", "n_train"),
-        ("--data=datamodules.QM9DataModule --data.heavy_atoms=5 --data.pool=80 --data.n_test=5", "molecules"),
+        ("--data=datamodules.QM9DataModule --data.n_train=2001", "n_train"),
+        ("--data=datamodules.QM9DataModule --data.heavy_atoms=5 --data.pool=80 --data.n_test=5", "table"),
         ("--model.n_features=3", "features"),
         ("--model=nowhere.Model", "nowhere"),
         ("--optimizer.lr=-1", "learning rate"),
@@ -121,7 +121,7 @@ def test_a_checkpoint_keeps_its_scaling_under_a_full_config_file(qgnn):
 
 def test_checkpoints_that_do_not_fit_are_refused(qgnn):
     fit = qgnn(SHORT)
-    assert "do not fit the weights" in qgnn("test --model.n_layers=3 --ckpt_path", fit.checkpoint).err
+    assert "does not fit" in qgnn("test --model.n_layers=3 --ckpt_path", fit.checkpoint).err
     assert "max_epochs" in qgnn("fit --trainer.max_epochs=2 --ckpt_path", fit.checkpoint).err
     assert "no validation split" in qgnn("validate --ckpt_path", fit.checkpoint).err
     newer = torch.load(fit.checkpoint, weights_only=True)
