@@ -6,6 +6,8 @@ from pathlib import Path
 import pennylane as qml
 import torch
 
+from qgnn.layer.reference import double_precision
+
 CHANNELS = {
     "depolarizing": qml.DepolarizingChannel,
     "bit_flip": qml.BitFlip,
@@ -19,6 +21,7 @@ def reference_values(name):
     return json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
 
 
+@double_precision()
 def default_mixed(circuit, wires, inputs, weights, channel="depolarizing", beta=0.0):
     """(samples, outputs), one sample at a time, so that PennyLane's own batching is not relied on."""
 

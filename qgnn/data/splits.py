@@ -71,6 +71,12 @@ class SplitDataModule(pl.LightningDataModule):
     def test_dataloader(self) -> Batches:
         return Batches(self._required("test"), _EVALUATION_BATCH, subsets=self.member_rows("test"))
 
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        # Walking a PyG batch to move nothing would cost as much as simulating it.
+        if device.type == "cpu":
+            return batch
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
     def _required(self, split: Split) -> Samples:
         samples = self.samples(split)
         if samples is None:

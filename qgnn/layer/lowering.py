@@ -100,7 +100,8 @@ class Lowering:
         has_angles = bool(operation.data) and not any(operation.ndim_params)
         # PennyLane decomposes a gate given as a matrix numerically, which would lose its gradient.
         is_variable_matrix = not has_angles and any(map(self._bindings.varies, operation.data))
-        prefers_matrix = is_variable_matrix or (is_narrow and not has_angles)
+        # Its decomposition of FermionicSWAP fails on a batch.
+        prefers_matrix = is_variable_matrix or (is_narrow and not has_angles) or name == "FermionicSWAP"
         if operation.has_decomposition and not (prefers_matrix and operation.has_matrix):
             return self.primitives(decomposition(operation))
         if not operation.has_matrix:

@@ -1,6 +1,8 @@
 """Runs a noisy tape on PennyLane's own devices."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -20,6 +22,19 @@ from qgnn.simulator.pauli import pauli_vector
 from qgnn.simulator.program import check_memory
 
 _device = cache(qml.device)
+_default_dtype_lock = threading.RLock()
+
+
+@contextmanager
+def double_precision() -> Iterator[None]:
+    """default.mixed computes RZ and other diagonal gates in torch's default dtype, whatever their angle's."""
+    with _default_dtype_lock:
+        before = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(before)
 
 
 def run_on_pennylane(
@@ -50,7 +65,8 @@ def run_on_pennylane(
     noisy = QuantumScript(operations, measurements)
     check_memory(16.0 * batch * (4 if is_mixed else 2) ** len(noisy.wires), "one state on PennyLane's device")
     device = _device("default.mixed" if is_mixed else "default.qubit")
-    (results,) = qml.execute([noisy], device, diff_method="backprop", interface="torch")
+    with double_precision():
+        (results,) = qml.execute([noisy], device, diff_method="backprop", interface="torch")
 
     samples = noisy.batch_size or 1
     if readout is None:

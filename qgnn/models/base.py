@@ -256,12 +256,6 @@ class QuantumModel(pl.LightningModule):
         for gradient in gradients:
             gradient.mul_(factors.view(-1, *[1] * (gradient.ndim - 1)) if self.stacked else factors[0])
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        # Walking a PyG batch to move nothing would cost as much as simulating it.
-        return (
-            batch if device.type == "cpu" else super().transfer_batch_to_device(batch, device, dataloader_idx)
-        )
-
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         sampler = self.circuit.sampler
         checkpoint["qgnn"] = checkpoints.header(self) | ({"shots": sampler.state_dict()} if sampler else {})

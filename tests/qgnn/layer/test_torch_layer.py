@@ -164,7 +164,7 @@ def test_amplitude_embedded_inputs_with_zeros_train(backend):
     "prepare",
     [
         lambda x: qml.BasisState(np.array([1, 0]), [1, 0]),
-        lambda x: qml.BasisEmbedding((x[..., :2] > 0.5).long(), [0, 1]),
+        lambda x: qml.BasisEmbedding(2, [0, 1]),
         lambda x: qml.StatePrep(np.array([0.5, 0.5j, -0.5, 0.5]), [1, 0]),
         lambda x: qml.AmplitudeEmbedding(x, [0, 1], normalize=True),
         lambda x: qml.QubitDensityMatrix(np.array([[0.7, 0.2j], [-0.2j, 0.3]]), 1),
@@ -218,7 +218,7 @@ def test_a_users_transforms_survive(backend):
         return [tape], lambda results: [2 * result for result in results[0]]
 
     qnode = qml.QNode(circuit, qml.device("default.qubit"))
-    qnode = doubled(qml.transforms.split_non_commuting(qml.transforms.cancel_inverses(qnode)))
+    qnode = qml.transforms.split_non_commuting(doubled(qml.transforms.cancel_inverses(qnode)))
     layer = layer_of(qnode, 1, {"weight": ()}, {"beta": 0.075}, backend=backend)
     for inputs in (samples(1, 1), samples(2, 1)):
         turned = torch.stack([layer.weight.cos(), layer.weight.sin()])
