@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from qgnn.errors import InputError
+from qgnn.noise import Noise
+from qgnn.runs import member_settings, with_member
+from qgnn.runs.config import is_quantum
 from qgnn.studies.sweep.crossval import CrossValidation
-from qgnn.studies.sweep.plan import Planner, Task, noise_of
+from qgnn.studies.sweep.plan import Planner, Task, noise_of, setting_of
 from qgnn.studies.sweep.ridge import absent_control, mean_control, ridge_control
 from qgnn.studies.sweep.runner import Runner
 from qgnn.studies.sweep.store import RunStore
@@ -19,12 +21,12 @@ WEIGHT_DECAYS = (0.0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 _DECAY_NAME = "Noiseless, tuned weight decay"
 
 
-def noiseless(planner: Planner, task: Task, overrides: dict[str, Any] | None = None) -> Task:
-    """The same run with no gate noise of any kind and no noise programming."""
-    config = task.config
-    if noise := noise_of(config):
-        config["model"]["init_args"]["noise"] = {"channel": noise["channel"], "beta": 0.0}
-    return planner.task(config, {"programming.sigma": 0.0, **(overrides or {})})
+def without_noise(config: dict[str, Any]) -> dict[str, Any]:
+    """The same run with no gate or readout noise and no noise programming."""
+    config = with_member(config, beta=None if member_settings(config)[1] is None else 0.0, sigma=0.0)
+    if is_quantum(config):
+        noise_of(config).update(Noise(noise_of(config)["channel"]).as_dict())
+    return config
 
 
 class Controls:
@@ -35,12 +37,12 @@ class Controls:
     ) -> None:
         self._group, self._validation = task.group, validation
         self._seeds = list(dict.fromkeys(seeds))
-        try:
-            self._decays = {
-                decay: noiseless(planner, task, {"optimizer.weight_decay": decay}) for decay in WEIGHT_DECAYS
-            }
-        except InputError:
-            self._decays = {}
+        self._decays: dict[float, Task] = {}
+        for decay in WEIGHT_DECAYS:
+            config = without_noise(task.config)
+            if setting_of(config, "optimizer.weight_decay") is not None:
+                config["optimizer"]["init_args"]["weight_decay"] = decay
+                self._decays[decay] = planner.resolved(config)
 
     def search_tasks(self) -> list[Task]:
         return [member for task in self._decays.values() for member in self._validation.tasks(task)]
@@ -53,8 +55,8 @@ class Controls:
 
     def entries(self, runner: Runner) -> list[dict[str, Any]]:
         """After the refit: each control's name, setting, cv_mse, train_mse and test_mse."""
-        train, test = (runner.supply.samples(self._group, split) for split in ("train", "test"))  # type: ignore[arg-type]
-        folds = self._validation.all_folds()
+        train = runner.supply.training_set(self._group)
+        test, folds = runner.supply.samples(self._group, "test"), self._validation.all_folds()
         return [
             mean_control(train, test, folds),
             ridge_control(train, test, folds),
@@ -70,11 +72,15 @@ class Controls:
     def _decay_entry(self, store: RunStore) -> dict[str, Any]:
         if not self._decays:
             return absent_control(_DECAY_NAME, "needs an optimizer with weight_decay in the config")
-        summaries = [store.summary(task.id) or {} for task in self.refit_tasks(store)]
-        if not summaries or not all("test_mse" in summary for summary in summaries):
+        summaries = [store.summary(task.id) for task in self.refit_tasks(store)]
+        finished = [summary for summary in summaries if summary]
+        if not finished or len(finished) < len(summaries):
             return absent_control(_DECAY_NAME, "its training failed")
         decay, score = min(self._scores(store).items(), key=lambda item: item[1])
-        means = {key: float(np.mean([one[key] for one in summaries])) for key in ("train_mse", "test_mse")}
+        means = {
+            key: float(np.mean([summary[key] for summary in finished])) if key in finished[0] else None
+            for key in ("train_mse", "test_mse")
+        }
         return {"name": _DECAY_NAME, "setting": f"weight decay {decay:g}", "cv_mse": score, **means}
 
 

@@ -97,12 +97,20 @@ class Planner:
         # A member setting that one run gives and another leaves to the base must not carry over.
         request = json.dumps([base, shared, sorted(member)], default=str)
         if request not in self._first_tasks:
-            self._first_tasks[request] = self._resolve(base, overrides)
+            self._first_tasks[request] = self.resolved(resolve_config(base, overrides))
             return self._first_tasks[request]
         first = self._first_tasks[request]
         if not first.group.stackable:
-            return self._resolve(base, overrides)
+            return self.resolved(resolve_config(base, overrides))
         return replace(first, **{name: self._checked(first, name, value) for name, value in member.items()})
+
+    def resolved(self, config: dict[str, Any]) -> Task:
+        """The task of a config that is already complete."""
+        if not can_stack(config):
+            return Task(self._group(config, stackable=False))
+        shared = with_member(config, seed=0, beta=0.0, sigma=0.0)
+        member = _member(with_member(config, *member_settings(config)))
+        return Task(self._group(shared, stackable=True), **member)
 
     def _checked(self, task: Task, name: str, value: Any) -> Any:
         """A member setting as the config would hold it, so that 0 and 0.0 name the same run."""
@@ -110,15 +118,6 @@ class Planner:
             settings = _member(with_member(task.group.config, **{name: value}))
             self._member_values[name, repr(value)] = settings[name]
         return self._member_values[name, repr(value)]
-
-    def _resolve(self, base: str | Path | dict[str, Any], overrides: Mapping[str, Any]) -> Task:
-        config = resolve_config(base, overrides)
-        if not can_stack(config):
-            return Task(self._group(config, stackable=False))
-        shared = with_member(config, seed=0, beta=0.0, sigma=0.0)
-        return Task(
-            self._group(shared, stackable=True), **_member(with_member(config, *member_settings(config)))
-        )
 
     def _group(self, config: dict[str, Any], stackable: bool) -> Group:
         try:
@@ -133,7 +132,8 @@ class Planner:
 
 def noise_of(config: dict[str, Any]) -> dict[str, Any]:
     """The model's noise settings, in place; empty for a model without any."""
-    return config["model"]["init_args"].get("noise") or {}
+    noise = config["model"]["init_args"].get("noise")
+    return noise if isinstance(noise, dict) else {}
 
 
 def setting_of(config: dict[str, Any], key: str) -> Any:

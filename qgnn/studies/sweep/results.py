@@ -29,7 +29,7 @@ class Run:
         model = self.config["model"]
         model_class = pkgutil.resolve_name(model["class_path"])
         arguments = model.get("init_args", {})
-        if "channel" in (arguments.get("noise") or {}):
+        if isinstance(arguments.get("noise"), dict):
             # A noiseless run serves every channel, and its checkpoint names only one.
             arguments = {"noise": arguments["noise"]}
         path = self.folder / CHECKPOINT

@@ -15,7 +15,7 @@ PENALTIES = tuple(float(f"{10 ** (power / 2):.0e}") for power in range(-6, 9))
 _MORGAN_RADIUS, _MORGAN_SIZE = 2, 2048
 
 
-def mean_control(train: Samples, test: Samples, folds: Sequence[Fold]) -> dict[str, Any]:
+def mean_control(train: Samples, test: Samples | None, folds: Sequence[Fold]) -> dict[str, Any]:
     y = _targets(train)
     parts = [fold.rows(len(y)) for fold in folds]
     return {
@@ -23,17 +23,17 @@ def mean_control(train: Samples, test: Samples, folds: Sequence[Fold]) -> dict[s
         "setting": "",
         "cv_mse": float(np.mean([_mse(y[kept].mean(), y[held_out]) for kept, held_out in parts])),
         "train_mse": _mse(y.mean(), y),
-        "test_mse": _mse(y.mean(), _targets(test)),
+        "test_mse": _mse(y.mean(), _targets(test)) if test else None,
     }
 
 
-def ridge_control(train: Samples, test: Samples, folds: Sequence[Fold]) -> dict[str, Any]:
+def ridge_control(train: Samples, test: Samples | None, folds: Sequence[Fold]) -> dict[str, Any]:
     """Ridge on the model's inputs, or on Morgan count fingerprints; the folds choose its penalty."""
     from sklearn.linear_model import Ridge  # slow to import, and most sweeps have no controls
 
     x, y = _features(train), _targets(train)
     name = "Ridge regression" + (" on Morgan fingerprints" if isinstance(train.inputs, Molecules) else "")
-    if x is None or (x_test := _features(test)) is None:
+    if x is None:
         return absent_control(name, "needs each molecule's SMILES")
 
     def fitted(penalty: float, rows: np.ndarray | slice) -> Ridge:
@@ -46,12 +46,13 @@ def ridge_control(train: Samples, test: Samples, folds: Sequence[Fold]) -> dict[
     ]
     best = int(np.argmin(scores))
     model = fitted(PENALTIES[best], slice(None))
+    x_test = _features(test) if test else None
     return {
         "name": name,
         "setting": f"penalty {PENALTIES[best]:g}",
         "cv_mse": float(scores[best]),
         "train_mse": _mse(model.predict(x), y),
-        "test_mse": _mse(model.predict(x_test), _targets(test)),
+        "test_mse": _mse(model.predict(x_test), _targets(test)) if test and x_test is not None else None,
     }
 
 

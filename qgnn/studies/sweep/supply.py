@@ -26,16 +26,19 @@ class Supply:
     def __init__(self) -> None:
         self._datamodules: dict[str, pl.LightningDataModule] = {}
 
-    def samples(self, group: Group, split: Split) -> Samples:
-        samples = samples_of(self._adapted(group)[1], split)
-        if samples is None:
-            raise InputError(f"the data has no {split} split")
+    def samples(self, group: Group, split: Split) -> Samples | None:
+        return samples_of(self._adapted(group)[1], split)
+
+    def training_set(self, group: Group) -> Samples:
+        samples = self.samples(group, "train")
+        if not samples:
+            raise InputError("the data has no training samples")
         return samples
 
     def workload(self, group: Group) -> Workload:
         """Raises if the data cannot be loaded or does not fit the model."""
         model, datamodule = self._adapted(group)
-        n_train = len(self.samples(group, "train"))
+        n_train = len(self.training_set(group))
         n_params = max(1, sum(parameter.numel() for parameter in model.parameters()))
         return Workload(
             epochs=max(group.config["trainer"].get("max_epochs") or _LIGHTNING_EPOCHS, 1),
@@ -56,7 +59,7 @@ class Supply:
         group = stack[0].group
         datamodule: Any = self._adapted(group)[1]
         if folds := [task.fold for task in stack if task.fold]:
-            train, val = self.samples(group, "train"), samples_of(datamodule, "val")
+            train, val = self.training_set(group), samples_of(datamodule, "val")
             return FoldsDataModule(train, val, folds, sources.batch_size_of(datamodule))
         if sources.has_standard_loaders(datamodule):
             return sources.CopiedSplits(datamodule)

@@ -98,10 +98,10 @@ def _draw_scan(result: Result, scan: Scan, ax: Axes) -> None:
     )
     for errors, look in ((scan.held_out, held_out), (scan.train, train)):
         style.band(ax, scan.values, errors.mean(axis=1), errors.std(axis=1, ddof=1), look)
-    style.star(ax, scan.best, scan.score(scan.best), held_out.colour, "best by cross-validation")
+    ax.plot(scan.best, scan.score(scan.best), "k*", markersize=10, zorder=4, label="best by cross-validation")
     for control, dashes in zip(result.controls, (":", "--", "-."), strict=False):
         if control["cv_mse"] is not None:
-            ax.axhline(control["cv_mse"], label=control["name"], **style.GUIDE | {"linestyle": dashes})
+            ax.axhline(control["cv_mse"], label=control["name"], color="0.25", linewidth=0.9, ls=dashes)
     is_beta = scan.symbol == "β"
     if is_beta and choice.forecast and choice.forecast.beta is not None:
         ax.axvline(choice.forecast.beta, color=held_out.colour, linewidth=0.9, label="forecast β*")

@@ -11,16 +11,15 @@ import numpy as np
 
 from qgnn.errors import InputError, check_choice
 from qgnn.noise import Noise
-from qgnn.runs import member_settings
-from qgnn.studies.sweep.controls import Controls, noiseless
+from qgnn.runs import member_settings, with_member
+from qgnn.runs.config import is_quantum
+from qgnn.studies.sweep.controls import Controls, without_noise
 from qgnn.studies.sweep.crossval import CrossValidation
 from qgnn.studies.sweep.plan import Planner, Task, noise_of
 from qgnn.studies.sweep.runner import Runner
 from qgnn.studies.sweep.store import RunStore
 from qgnn.studies.tune.forecast import Forecast, forecast
 from qgnn.studies.tune.search import BETAS, DAMPING_BETAS, SIGMAS, Scan
-
-_KEYS = {"beta": "model.noise.beta", "sigma": "programming.sigma"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Study:
         setting: str = "beta",
         values: Sequence[float] | None = None,
     ) -> None:
-        check_choice("--choose", setting, _KEYS)
+        check_choice("--choose", setting, ("beta", "sigma"))
         self.setting, self.validation = setting, validation
         self.given = planner.task(base, overrides)
         if self.given.group.problem:
@@ -71,20 +70,19 @@ class Study:
         config = self.given.config
         if not config["gap"]["enabled"]:
             raise InputError("tuning compares held-out errors, so gap.enabled must be true")
-        self._noise, beta = noise_of(config), member_settings(config)[1]
+        beta = member_settings(config)[1]
         if setting == "beta" and beta is None:
             raise InputError(f"{config['model']['class_path']} has no model.noise.beta; try --choose sigma")
         self._native_beta = beta if setting == "sigma" else None
-        self.noiseless = noiseless(planner, self.given)
+        self._noiseless = planner.resolved(without_noise(config))
 
-        def along(name: str, candidates: Sequence[float], **fixed: float) -> dict[float, Task]:
-            tasks = {}
-            for value in sorted({0.0, *map(float, candidates)}):
-                member = {name: value, **fixed}
-                tasks[value] = planner.task(config, {_KEYS[key]: member[key] for key in member})
-            return tasks
+        def along(name: str, candidates: Sequence[float], **fixed: Any) -> dict[float, Task]:
+            rising: list[Any] = sorted({0.0, *map(float, candidates)})
+            return {
+                value: planner.resolved(with_member(config, **fixed, **{name: value})) for value in rising
+            }
 
-        betas = DAMPING_BETAS if "damping" in str(self._noise.get("channel")) else BETAS
+        betas = DAMPING_BETAS if "damping" in str(noise_of(config).get("channel")) else BETAS
         if setting == "beta":
             self._candidates = self._betas = along("beta", values or betas)
         else:
@@ -96,8 +94,7 @@ class Study:
         return [member for task in tasks for member in self.validation.tasks(task)]
 
     def check_data(self, runner: Runner) -> None:
-        runner.supply.workload(self.given.group)
-        n_train = len(runner.supply.samples(self.given.group, "train"))
+        n_train = len(runner.supply.training_set(self.given.group))
         if n_train < 2 * self.validation.folds:
             raise InputError(f"{n_train} training samples are too few for --folds {self.validation.folds}")
 
@@ -105,17 +102,17 @@ class Study:
         """After the search tasks."""
         scan = self._scan("β" if self.setting == "beta" else "σ", self._candidates, runner.store)
         betas = self._scan("β", self._betas, runner.store) if self._betas else None
-        prediction = None
-        if betas is not None and Noise(**self._noise).is_uniform:
-            targets = runner.supply.samples(self.given.group, "train").targets
+        prediction, config = None, self.given.group.config
+        if betas is not None and is_quantum(config) and Noise(**noise_of(config)).is_uniform:
+            targets = runner.supply.training_set(self.given.group).targets
             kept, _ = self.validation.all_folds()[0].rows(len(targets))
             prediction = forecast(betas, float(targets.double().var()), len(kept))
         return Choice(self.setting, scan, betas, self._native_beta, prediction, self._candidates[scan.best])
 
     def refit_tasks(self, choice: Choice) -> dict[str, Task]:
         """The tuned model, the untuned one if it has noise of its own, and the noiseless one."""
-        tasks = {"tuned": choice.task, "untuned": self._candidates[0.0], "noiseless": self.noiseless}
-        if tasks["untuned"].id == self.noiseless.id:
+        tasks = {"tuned": choice.task, "untuned": self._candidates[0.0], "noiseless": self._noiseless}
+        if tasks["untuned"].id == self._noiseless.id:
             del tasks["untuned"]
         return tasks
 

@@ -131,4 +131,4 @@ def test_a_diverging_run_is_reported_and_the_rest_of_its_stack_finishes(tmp_path
     assert main(["sweep", str(tmp_path / "sweep.yaml"), "--out", str(tmp_path), "--workers=1"]) == 1
     assert [row[SIGMA] for row in read_table(tmp_path)] == ["0", "0.1", "0.2"]
     assert "Failed: programming.sigma=1.7e+308" in capsys.readouterr().err
-    assert "finite" in (tmp_path / "failures.txt").read_text()
+    assert "loss is nan" in (tmp_path / "failures.txt").read_text()
