@@ -1,0 +1,83 @@
+"""Times qgnn, beside its peers where it has any, and prints Markdown. Run it on an otherwise idle machine.
+
+The peers on JAX come with `pip install -e ".[peers]"`. The exit status is 1 if an answer differs or a run fails.
+"""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+SECTIONS = {
+    "paper": "the paper's models against the peers",
+    "untuned": "other circuits against the peers",
+    "layer": "NoisyTorchLayer and the device against default.mixed",
+    "jacobian": "the full Jacobian against one gradient",
+    "molecules": "a first-seen molecule, and 20 atoms with the local readout",
+    "kernel": "the kernels' rate against the machine's peak",
+    "sweeps": "a stack's share of time in the kernels, and two workers against one",
+    "commands": "qgnn --help and qgnn fit",
+    "scaling": "predict, report, the device, the surrogate and loading, at two sizes",
+}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="sections:\n" + "\n".join(f"  {name:<11}{text}" for name, text in SECTIONS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="compare only the work with this in its name"
+    )
+    parser.add_argument(
+        "--all-settings", action="store_true", help="try each contractor, scanned and unrolled"
+    )
+    parser.add_argument("--seconds", type=float, default=75, help="a peer's time for one case (default: 75)")
+    parser.add_argument("--gigabytes", type=float, default=8, help="a peer's memory (default: 8)")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+
+    import torch_geometric.data  # noqa: F401  (here once, instead of in every process's first batch)
+
+    from benchmarks.isolation import Finished, isolated
+    from benchmarks.machine import describe_machine
+    from benchmarks.problems import compile_kernels
+    from benchmarks.sections import against_peers, commands, models, scaling, sweeps
+
+    def apart(section: Callable[[], None]) -> Callable[[], bool]:
+        return lambda: isinstance(isolated(section), Finished)
+
+    runners: dict[str, Callable[[], bool]] = {
+        "paper": partial(against_peers.paper, options),
+        "untuned": partial(against_peers.untuned, options),
+        "layer": partial(against_peers.layer, options),
+        "jacobian": apart(models.jacobians),
+        "molecules": apart(models.molecules),
+        "kernel": apart(models.kernel_rate),
+        "sweeps": apart(sweeps.sweeps),
+        "commands": apart(commands.commands),
+        "scaling": scaling.scaling,
+    }
+    print(describe_machine(), flush=True)
+    passed = [apart(compile_kernels)()]
+    for name in options.sections or SECTIONS:
+        start = time.monotonic()
+        passed.append(runners[name]())
+        print(
+            f"[{name}: {time.monotonic() - start:.0f} s{'' if passed[-1] else ', FAILED'}]", file=sys.stderr
+        )
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,34 @@
+"""The sections that set qgnn beside other simulators."""
+
+from argparse import Namespace
+
+from benchmarks.comparison import compare
+from benchmarks.contenders import DEFAULT_MIXED, PENNYLANE_BACKEND, QGNN_DEVICE, peers
+from benchmarks.problems import circuit, diabetes, qm9
+from qgnn.noise import CHANNELS
+
+_UNTUNED = [
+    circuit("entangling", 2, 2, 1),
+    circuit("ladder", 2, 20, 256, scan=True),
+    circuit("ising", 4, 20, 1, scan=True),
+    circuit("entangling", 4, 2, 256),
+    circuit("ising", 6, 6, 32, scan=True),
+    circuit("ladder", 8, 20, 1, scan=True),
+    circuit("ising", 10, 2, 1),
+    circuit("ladder", 10, 2, 256),
+]
+
+
+def paper(options: Namespace) -> bool:
+    cases = [*map(diabetes, CHANNELS), qm9(8), qm9(9)]
+    rivals = [PENNYLANE_BACKEND, *peers(options.all_settings)]
+    return compare("The paper's models", [(case, rivals) for case in cases], options)
+
+
+def untuned(options: Namespace) -> bool:
+    return compare("Untuned circuits", [(case, peers(options.all_settings)) for case in _UNTUNED], options)
+
+
+def layer(options: Namespace) -> bool:
+    heats = [(circuit("entangling", wires, 4, 16), [QGNN_DEVICE, DEFAULT_MIXED]) for wires in (4, 8)]
+    return compare("NoisyTorchLayer and the device", heats, options)

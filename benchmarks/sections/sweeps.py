@@ -1,0 +1,53 @@
+"""How much of a sweep is simulation, and what a second worker gains."""
+
+from itertools import product
+from tempfile import TemporaryDirectory
+
+import torch
+
+from benchmarks.kernel_meter import metered
+from benchmarks.stopwatch import time_qgnn
+from benchmarks.tables import duration, memory, print_table, ratio
+from benchmarks.timing import timed
+from qgnn.runs import resolve_config, train_stack, with_member
+
+_BETAS = (0, 1e-4, 3e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+_SWEEP = ("sweep", "fig3", "--model.noise.channel=[depolarizing,bit_flip]", "--out", "out")
+
+
+def sweeps() -> None:
+    torch.set_num_threads(1)
+    print_table(
+        "A stack of runs on one thread, as a sweep's worker trains it",
+        ["Config", "Runs", "Time", "A run", "In the kernels"],
+        (_stack(name, seeds) for name, seeds in {"diabetes": 10, "qm9_ha8": 5}.items()),
+    )
+    one, two = _sweep(1), _sweep(2)
+    print_table(
+        f"`qgnn {' '.join(_SWEEP)}`, with its start-up and report",
+        ["Workers", "Time", "Speed-up", "Peak memory of a process"],
+        [
+            [n, duration(seconds), ratio(one[0] / seconds), memory(size)]
+            for n, (seconds, size) in ((1, one), (2, two))
+        ],
+    )
+
+
+def _stack(name: str, seeds: int) -> list[object]:
+    train_stack([resolve_config(name, {"trainer.max_epochs": 1})])
+    config = resolve_config(name, {"model.noise.channel": "bit_flip"})
+    members = [with_member(config, seed, beta) for beta, seed in product(_BETAS, range(seeds))]
+    with metered() as meter:
+        seconds, _ = timed(train_stack, members)
+    return [
+        name,
+        len(members),
+        duration(seconds),
+        duration(seconds / len(members)),
+        f"{meter.seconds / seconds:.0%}",
+    ]
+
+
+def _sweep(workers: int) -> tuple[float, float]:
+    with TemporaryDirectory() as folder:
+        return time_qgnn(folder, *_SWEEP, "--workers", str(workers))
