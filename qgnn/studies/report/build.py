@@ -193,11 +193,13 @@ def _complexity(facet: Facet) -> Iterator[Picture]:
 def _gradients(facet: Facet) -> Iterator[Picture]:
     drawn = panels.gamma_profiles(facet.curves)
     caption = "γᵢ is the root mean square, over the training set, of the prediction's slope in parameter i."
+    if drawn:
+        caption += " The maps leave out a classical readout."
     if facet.normalises("gamma_mean"):
         drawn.append(panels.regimes(facet.curves))
         caption += (
-            f" Its mean is flat above {findings.FLAT_ABOVE} of the noiseless value, collapsed below "
-            f"{findings.COLLAPSED_BELOW}, and falling between."
+            f" The mean over all parameters is flat above {findings.FLAT_ABOVE} of its noiseless value, "
+            f"collapsed below {findings.COLLAPSED_BELOW}, and falling between."
         )
     elif facet.having("gamma_mean"):
         drawn.append(panels.measurement(facet.curves, "gamma_mean"))

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import cycle, zip_longest
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 
 from qgnn import theory
 from qgnn.studies.report import findings, style
@@ -33,7 +33,7 @@ _NORMALISED = {
     "gamma_mean": "mean γ",
 }
 _DASHES = (":", "-.", (0, (8, 2, 1, 2, 1, 2)), "--")  # controls take them from the front, s₂ from the back
-_MOST_TICKS = 13
+_MOST_TICKS, _MOST_EPOCHS = 13, 4
 _LOGARITHMIC_FROM = 30  # the ratio of an axis's largest value to its smallest positive one
 
 
@@ -74,7 +74,8 @@ def by_epoch(curves: Sequence[Curve], name: str) -> list[Panel]:
     read = [curve for curve in curves if len(curve.epochs) > 1]
     if not read:
         return []
-    epochs = _spread(np.unique([epoch for curve in read for epoch in curve.epochs]))
+    epochs = np.unique([epoch for curve in read for epoch in curve.epochs])
+    epochs = np.unique(epochs[np.linspace(0, len(epochs) - 1, _MOST_EPOCHS).round().astype(int)])
     # One legend serves every panel, so here shades stand for epochs and not for a channel.
     return [
         measurement(
@@ -149,29 +150,29 @@ def regimes(curves: Sequence[Curve], title: str = "") -> Panel:
 
 
 def gamma_profiles(curves: Sequence[Curve]) -> list[Panel]:
-    """A panel for each curve: γᵢ by parameter at a few points, evenly spread along the axis."""
-    chosen = _spread(_all_x(curves))
-    colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, len(chosen)))
+    """A map for each curve of γᵢ by parameter, a row for each of its points, on one scale."""
+    tables = [(curve, table) for curve in curves if (table := _gamma_table(curve)).size]
+    largest = max((np.nanmax(table) for _, table in tables), default=0)
 
-    def panel(curve: Curve) -> Panel:
+    def panel(curve: Curve, table: Floats) -> Panel:
         def draw(ax: Axes) -> None:
-            for x, colour in zip(chosen, colours, strict=True):
-                for point in np.flatnonzero(curve.x == x):
-                    label = plain(f"{curve.axis.symbol} = {curve.axis.text(x)}") if curve.axis.key else None
-                    ax.plot(findings.gamma_profile(curve, int(point)), color=colour, linewidth=1, label=label)
-            ax.set(xlabel="Parameter index i", ylabel="Output gradient γᵢ", title=plain(curve.label))
+            roots = PowerNorm(0.5, 0, largest or 1)  # keeps the small gradients of strong noise visible
+            image = ax.imshow(table, "magma", roots, aspect="auto", interpolation="none", origin="lower")
+            ax.figure.colorbar(image, ax=ax, label="Output gradient γᵢ")
+            ax.set_yticks(*_thinned([plain(curve.axis.text(x), 16) for x in curve.x]), fontsize=7)
+            ax.set(xlabel="Parameter index i", ylabel=plain(curve.axis.label, 36), title=plain(curve.label))
 
         return draw
 
-    return [panel(curve) for curve in curves if any(summary.get("gamma") for summary in curve.finished)]
+    return [panel(curve, table) for curve, table in tables]
 
 
 def programming_maps(families: Mapping[str, Sequence[Curve]]) -> list[Panel]:
     """A map of the test MSE over β and σ for each family of curves that differ only in σ, on one scale."""
-    tables = {title: programming_table(curves) for title, curves in families.items()}
+    tables = {title: _programming_table(curves) for title, curves in families.items()}
     everything = np.concatenate([errors.ravel() for _, _, errors in tables.values()])
     # The collapsed corner would otherwise take most of the colour scale.
-    least, most = np.nanquantile(everything, [0, 0.75])
+    least, most = np.nanquantile(everything, [0, 0.9])
 
     def panel(title: str) -> Panel:
         def draw(ax: Axes) -> None:
@@ -192,7 +193,7 @@ def programming_maps(families: Mapping[str, Sequence[Curve]]) -> list[Panel]:
     return [panel(title) for title in families]
 
 
-def programming_table(curves: Sequence[Curve]) -> tuple[Floats, list[float], Floats]:
+def _programming_table(curves: Sequence[Curve]) -> tuple[Floats, list[float], Floats]:
     """The rates, the strengths and the mean test MSE as (strengths, rates)."""
     curves = sorted(curves, key=lambda curve: curve.settings[SIGMA])
     betas = _all_x(curves)
@@ -200,6 +201,12 @@ def programming_table(curves: Sequence[Curve]) -> tuple[Floats, list[float], Flo
     for row, curve in zip(errors, curves, strict=True):
         row[np.searchsorted(betas, curve.x)] = mean(curve.values("test_mse"))
     return betas, [curve.settings[SIGMA] for curve in curves], errors
+
+
+def _gamma_table(curve: Curve) -> Floats:
+    """(points, parameters), with NaN where a point has fewer parameters or no measurement."""
+    profiles = [findings.gamma_profile(curve, point) for point in range(len(curve.x))]
+    return np.array(list(zip_longest(*profiles, fillvalue=np.nan))).T
 
 
 def _series(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Look]]:
@@ -249,11 +256,6 @@ def _label(curves: Sequence[Curve], name: str) -> str:
 
 def _all_x(curves: Sequence[Curve]) -> Floats:
     return np.unique(np.concatenate([curve.x for curve in curves]))
-
-
-def _spread(values: Floats) -> Floats:
-    """As many values as a panel has room for, the first and the last among them."""
-    return values[np.unique(np.linspace(0, len(values) - 1, len(style.MARKERS)).round().astype(int))]
 
 
 def _thinned(names: Sequence[str]) -> tuple[range, Sequence[str]]:

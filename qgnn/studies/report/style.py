@@ -75,7 +75,7 @@ def looks(labels: Sequence[str], channels: Sequence[str | None]) -> list[Look]:
     for position, (label, channel) in enumerate(zip(labels, channels, strict=True)):
         colour = np.array(to_rgb(CHANNEL_COLOURS.get(channel or "", OTHER_COLOUR)))
         if (sharing := channels.count(channel)) > 1:
-            tint = np.linspace(0.4, -0.6, sharing)[channels[:position].count(channel)]
+            tint = np.linspace(0.4 if sharing > 2 else 0, -0.6, sharing)[channels[:position].count(channel)]
             colour += abs(tint) * ((tint > 0) - colour)
         result.append(Look(label, to_hex(tuple(colour)), MARKERS[position % len(MARKERS)]))
     return result
@@ -144,9 +144,9 @@ def save_figure(panels: Sequence[Panel], columns: int, stem: Path, remark: str =
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables have the full text
         figure = compose(panels, columns)
         if remark:
-            figure.supxlabel(
-                textwrap.fill(remark, int(16 * figure.get_figwidth())), fontsize=7.5, color="0.3"
-            )
+            lines = textwrap.wrap(remark, int(18 * figure.get_figwidth()))
+            figure.supxlabel("\n".join(lines), fontsize=7, color="0.3")
+            figure.set_figheight(figure.get_figheight() + 0.1 + 0.12 * len(lines))
         # Lay out once: a figure that keeps its engine is drawn twice for every file.
         ConstrainedLayoutEngine(w_pad=0.09, h_pad=0.05).execute(figure)
         figure.set_layout_engine(None)

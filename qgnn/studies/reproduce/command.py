@@ -5,11 +5,11 @@ import sys
 import time
 from pathlib import Path
 
+from qgnn.studies.sweep.command import add_runner_arguments
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="finished runs in it are reused"
-    )
+    add_runner_arguments(parser)
     parser.add_argument(
         "--only", metavar="NAMES", help="some of fig1 to fig11 and table1, separated by commas"
     )
@@ -23,9 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="the folder that holds pcqm4m-v2/ (default: data); nothing is downloaded",
     )
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
-    where.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run on")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -65,7 +65,12 @@ def test_a_folder_without_results_is_refused(tmp_path):
 def test_figures_have_units_a_place_for_zero_and_the_channels_colours():
     runs = runs_of({CHANNEL: ["phase_damping", "depolarizing"], BETA: RATES, SEED: [0, 1]})
     figures = draw(runs, controls=[RIDGE])
-    assert all(ax.get_xlabel() and ax.get_ylabel() for figure in figures.values() for ax in figure.axes)
+    panels = [ax for figure in figures.values() for ax in figure.axes if ax.get_title("left")]
+    assert {bool(ax.get_xlabel() and ax.get_ylabel()) for ax in panels} == {True}
+    (gammas,) = figures["gradients"].axes[0].images
+    assert list(gammas.get_array()[3]) == pytest.approx(
+        summary_of({CHANNEL: "phase_damping", BETA: 0.02})["gamma"]
+    )
     ax = figures["errors"].axes[1]
     assert (ax.get_ylabel(), ax.get_xscale()) == ("Test MSE (eV²)", "symlog")
     assert ax.get_xlim()[0] < 0

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import pytest
 
@@ -79,7 +80,7 @@ def test_every_figure_draws_on_labelled_axes(name):
     assert isinstance(picture, Picture)
     panels = [ax for ax in style.compose(picture.panels, picture.columns).axes if ax.get_title("left")]
     assert len(panels) == len(picture.panels)
-    assert all(ax.lines and ax.get_xlabel() and ax.get_ylabel() for ax in panels)
+    assert all(ax.has_data() and ax.get_xlabel() and ax.get_ylabel() for ax in panels)
 
 
 def test_a_sample_of_pcqm4mv2_is_told_by_its_rows_and_never_downloaded(pcqm_root, monkeypatch):
@@ -125,3 +126,16 @@ def test_an_unknown_exhibit_is_refused_before_anything_is_written(reproduce, tmp
     assert reproduce("--only", "fig1,fig12") != 0
     assert "fig12" in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+def test_real_runs_reach_a_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(planning, "load_sweep", lambda name: load_sweep(name, {"trainer.max_epochs": 10}))
+    monkeypatch.setattr(planning, "QUICK_GRIDS", {BETA: (0, 0.02), "model.seed": (0,)})
+    assert main(["reproduce", "--out", str(tmp_path), "--only", "table1", "--quick", "--workers", "1"]) == 0
+    physical, surrogate = (
+        [int(g) for g in re.findall(r"(\d+) \(paper", line)]
+        for line in (tmp_path / "claims.md").read_text(encoding="utf-8").splitlines()[-2:]
+    )
+    assert len(physical) == 4
+    # The surrogate's dimension never exceeds the physical one, so it falls at least as fast.
+    assert all(larger >= smaller for larger, smaller in zip(surrogate, physical, strict=True))
