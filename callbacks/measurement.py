@@ -14,7 +14,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 from qgnn.errors import InputError, check_integer
 from qgnn.runs.inspection import SplitReader
 
-_AUTOMATIC_COUNT = 20
+_AUTOMATIC_COUNT = 10
 _INTERVAL_WITHOUT_MAX_EPOCHS = 10
 
 
@@ -31,7 +31,7 @@ class Measurement(pl.Callback):
     def __init__(self, every_n_epochs: int | None = None, epochs: Sequence[int] | None = None) -> None:
         """
         Args:
-            every_n_epochs: The interval; 0 for none. Left unset with no ``epochs``, 20 times in a fit.
+            every_n_epochs: The interval; 0 for none. Left unset with no ``epochs``, 10 times in a fit.
             epochs: Numbers of finished epochs to measure at; 0 is before training.
         """
         name = type(self).__name__
@@ -114,7 +114,7 @@ class Measurement(pl.Callback):
 
 
 def _epochs_done(trainer: pl.Trainer) -> int:
-    return trainer.fit_loop.epoch_progress.current.processed
+    return trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
 
 
 @contextmanager

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
-
 import numpy as np
 import pytorch_lightning as pl
 import torch
@@ -14,6 +11,8 @@ from qgnn.models import member_jacobians
 from qgnn.runs.inspection import SplitReader, circuit_columns, member_count, parameter_count, solo_member
 
 _STACK_BYTES = 2**27
+_CHUNK_BYTES = 2**25
+_MOST_CHUNK_SAMPLES = 512
 MAX_BYTES = 2**31
 
 
@@ -34,24 +33,22 @@ def jacobian_moments(model: pl.LightningModule, splits: SplitReader, spectra: bo
     """
     samples, members = splits.size("train"), member_count(model)
     if members == 1 or 8 * members * samples * parameter_count(model) <= _STACK_BYTES:
-        return _moments(model, splits.batches("train"), samples, spectra)
-    parts = [
-        _moments(solo_member(model, member), splits.batches("train", member), samples, spectra)
-        for member in range(members)
-    ]
+        return _moments(model, splits, None, spectra)
+    parts = [_moments(solo_member(model, member), splits, member, spectra) for member in range(members)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _moments(
-    model: pl.LightningModule, batches: Iterable[tuple[Any, Any, Any]], samples: int, spectra: bool
+    model: pl.LightningModule, splits: SplitReader, member: int | None, spectra: bool
 ) -> dict[str, np.ndarray]:
-    members, parameters = member_count(model), parameter_count(model)
+    members, samples, parameters = member_count(model), splits.size("train"), parameter_count(model)
+    chunk_samples = min(_MOST_CHUNK_SAMPLES, 1 + _CHUNK_BYTES // (8 * members * parameters))
     # JᵀJ and JJᵀ share their non-zero eigenvalues. A tall J adds into JᵀJ batch by batch; a wide one is kept.
     tall = samples > parameters
     squares = torch.zeros(members, parameters, dtype=torch.float64, device=model.device)
     held = squares.new_zeros(members, min(samples, parameters) if spectra else 0, parameters)
     start = 0
-    for inputs, _, rows in batches:
+    for inputs, _, rows in splits.batches("train", member, chunk_samples):
         chunk = member_jacobians(model, inputs, rows).detach().double()
         squares += torch.linalg.vector_norm(chunk, dim=1).square()
         if spectra and tall:

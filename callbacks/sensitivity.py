@@ -69,7 +69,7 @@ class EffectiveDimension(_JacobianMeasurement):
     ) -> None:
         """
         Args:
-            every_n_epochs: The interval; 0 for none. Left unset with no ``epochs``, 20 times in a fit,
+            every_n_epochs: The interval; 0 for none. Left unset with no ``epochs``, 10 times in a fit,
                 or only at its end with ``surrogate``.
             epochs: Numbers of finished epochs to measure at; 0 is before training.
             regulariser: The eigenvalue that counts as half a dimension.

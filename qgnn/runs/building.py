@@ -67,15 +67,25 @@ def build_datamodule(config: Config) -> pl.LightningDataModule | None:
     return _instantiate(pl.LightningDataModule, config["data"]) if config["data"] else None
 
 
-def build_callbacks(config: Config, sigmas: Sequence[float] | None = None) -> list[pl.Callback]:
-    """Noise programming, with one σ a member if ``sigmas`` are given, then the enabled measurements."""
+def build_callbacks(
+    config: Config, listed: Sequence[pl.Callback] = (), sigmas: Sequence[float] | None = None
+) -> list[pl.Callback]:
+    """Noise programming, the enabled measurements, then those ``listed`` in ``trainer.callbacks``.
+
+    A listed callback replaces the built-in one of its class. ``sigmas`` gives each member of a stack its σ.
+    """
     programming = config["programming"] | ({"sigma": list(sigmas)} if sigmas else {})
     callbacks = [import_class(PROGRAMMING)(**programming)]
     for group, class_path in MEASUREMENTS.items():
         settings = dict(config[group])
         if settings.pop("enabled"):
             callbacks.append(import_class(class_path)(**settings))
-    return callbacks
+    kept = [ours for ours in callbacks if not any(isinstance(theirs, type(ours)) for theirs in listed)]
+    if config["programming"]["sigma"] and callbacks[0] not in kept:
+        raise InputError(
+            "programming.sigma is set, and trainer.callbacks has a NoiseProgramming too; keep one"
+        )
+    return [*kept, *listed]
 
 
 def trainer_arguments(config: Config) -> dict[str, Any]:
@@ -90,13 +100,6 @@ def trainer_arguments(config: Config) -> dict[str, Any]:
             )
     callbacks = arguments["callbacks"] or []
     return arguments | {"callbacks": callbacks if isinstance(callbacks, list) else [callbacks]}
-
-
-def build_trainer(arguments: Mapping[str, Any]) -> pl.Trainer:
-    try:
-        return pl.Trainer(**arguments)
-    except ValueError as error:
-        raise InputError(f"trainer: {error}") from error
 
 
 def attach_optimizer(model: pl.LightningModule, config: Config) -> None:

@@ -16,6 +16,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import pytorch_lightning as pl
+import yaml
 from pytorch_lightning.cli import LightningArgumentParser
 from torch.optim import Optimizer
 
@@ -41,6 +42,7 @@ _TRAINER_DEFAULTS = {
 # The lines of a jsonargparse error that tell how it searched, not what is wrong.
 _PARSER_ASIDES = re.compile(
     r"Does not validate against|Subtypes:|Errors:|Expected a <class 'NoneType'>|Expected a path but"
+    r"|Not a valid subclass|Subclass types expect|a class path|a dict with|Import path .* does not correspond"
     r"|Given value type:|Given value: (NestedArg|Namespace|\{|\[)"
 )
 
@@ -53,11 +55,24 @@ def find_config(name: str | Path) -> Path:
     """A file, or else the bundled config of that name."""
     path = Path(name).expanduser()
     if path.is_file():
+        _check_yaml(path)
         return path
     bundled = bundled_configs()
     if str(name) not in bundled:
         raise InputError(f"config {str(name)!r} is neither a file nor one of {', '.join(bundled)}")
     return bundled[str(name)]
+
+
+def _check_yaml(path: Path) -> None:
+    """The parser's own messages about these faults do not name the file."""
+    try:
+        contents = yaml.safe_load(path.read_bytes().decode())
+    except (UnicodeDecodeError, yaml.YAMLError) as error:
+        raise InputError(
+            f"config {path} is not valid YAML in UTF-8: {' '.join(str(error).split())}"
+        ) from error
+    if not isinstance(contents, dict):
+        raise InputError(f"config {path} must be a mapping with keys such as model, data and trainer")
 
 
 def parse_config(layers: Sequence[Path | Mapping[str, Any]], flags: Sequence[str] = ()) -> Config:
@@ -125,7 +140,7 @@ def short_parser_errors() -> Iterator[None]:
         if not isinstance(error, ArgumentError) and not _PARSER_ASIDES.match(str(error)):
             raise
         lines = [line.strip(" -") for line in str(error).splitlines()]
-        message = " ".join(line for line in lines if line and not _PARSER_ASIDES.match(line))
+        message = " ".join(line for line in dict.fromkeys(lines) if line and not _PARSER_ASIDES.match(line))
         message = re.sub(r'Parser key "(.+?)"', r"\1", message)
         raise InputError(re.sub(r"<class '(.+?)'>", r"\1", message)) from error
 

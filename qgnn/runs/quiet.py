@@ -1,9 +1,10 @@
-"""Lightning without its banners, and with interruptions that look like interruptions."""
+"""Lightning without its banners, and with its refusals and exits turned into plain exceptions."""
 
 from __future__ import annotations
 
 import logging
 import signal
+import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException, SI
 
 from qgnn.errors import InputError
 
-_LOGGERS = ("pytorch_lightning", "lightning_fabric")
+_PACKAGES = ("pytorch_lightning", "lightning_fabric")
 # Advice that does not apply to small in-memory data sets, or to what qgnn sets up on purpose.
 _IRRELEVANT_WARNINGS = (
     r"The number of training batches .* is smaller than the logging interval",
@@ -29,7 +30,7 @@ _IRRELEVANT_WARNINGS = (
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    levels = {logger: logger.level for logger in map(logging.getLogger, _LOGGERS)}
+    levels = {logger: logger.level for logger in map(logging.getLogger, _PACKAGES)}
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
         for logger in levels:
@@ -38,8 +39,12 @@ def quiet_lightning() -> Iterator[None]:
             for message in _IRRELEVANT_WARNINGS:
                 warnings.filterwarnings("ignore", message)
             yield
-    except MisconfigurationException as error:
-        raise InputError(" ".join(str(error).split())) from error
+    except (MisconfigurationException, RuntimeError, ValueError) as error:
+        # Lightning refuses settings with all three.
+        *_, (origin, _) = traceback.walk_tb(error.__traceback__)
+        if not origin.f_globals.get("__name__", "").startswith(_PACKAGES):
+            raise
+        raise InputError("trainer: " + " ".join(str(error).split())) from error
     except SIGTERMException:
         # Lightning's own exit status would be 0.
         raise SystemExit(128 + signal.SIGTERM) from None

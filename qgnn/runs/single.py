@@ -21,7 +21,6 @@ from qgnn.runs.building import (
     build_callbacks,
     build_datamodule,
     build_model,
-    build_trainer,
     seed_globally,
     trainer_arguments,
 )
@@ -94,16 +93,15 @@ def run(stage: str, config: Config, saved: SavedRun | None = None) -> Finished |
 
 def _trainer(config: Config, closing: list[pl.Callback]) -> pl.Trainer:
     arguments = trainer_arguments(config)
-    callbacks = [LossCurve(), *build_callbacks(config), *arguments["callbacks"], *closing]
+    callbacks = [LossCurve(), *build_callbacks(config, arguments["callbacks"]), *closing]
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     if arguments["enable_progress_bar"] is not False and not has_bar:
         callbacks.append(FitProgress())
     loggers = arguments["logger"] if isinstance(arguments["logger"], Logger | list) else False
-    return build_trainer(
-        arguments
-        | {"callbacks": callbacks, "logger": loggers}
-        | {"enable_checkpointing": True, "enable_autolog_hparams": False}
-    )
+    # LastCheckpoint reads enable_checkpointing itself, since it also adds to other callbacks' checkpoints.
+    arguments |= {"callbacks": callbacks, "logger": loggers, "enable_checkpointing": True}
+    arguments["enable_autolog_hparams"] = False
+    return pl.Trainer(**arguments)
 
 
 def _with_absolute_paths(config: Config) -> Config:

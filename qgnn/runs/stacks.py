@@ -20,7 +20,6 @@ from qgnn.runs.building import (
     build_callbacks,
     build_datamodule,
     build_model,
-    build_trainer,
     seed_globally,
     trainer_arguments,
 )
@@ -78,8 +77,7 @@ def train_stack(
         attach_optimizer(model, config)
         losses = LossCurve(on_epoch)
         sigmas = [member["programming"]["sigma"] for member in configs]
-        callbacks = [losses, *build_callbacks(_sparsely_measured(config, datamodule), sigmas)]
-        trainer = _silent_trainer(config, callbacks, datamodule)
+        trainer = _silent_trainer(config, datamodule, losses, sigmas)
         seed_globally(config)
         trainer.fit(model, datamodule=datamodule)
         return [
@@ -117,20 +115,19 @@ def _sparsely_measured(config: Config, datamodule: pl.LightningDataModule | None
 
 
 def _silent_trainer(
-    config: Config, callbacks: list[pl.Callback], datamodule: pl.LightningDataModule | None
+    config: Config, datamodule: pl.LightningDataModule | None, losses: LossCurve, sigmas: list[float]
 ) -> pl.Trainer:
     arguments = trainer_arguments(config)
     own = [found for found in arguments["callbacks"] if not isinstance(found, Checkpoint | ProgressBar)]
+    callbacks = [losses, *build_callbacks(_sparsely_measured(config, datamodule), own, sigmas)]
     if can_stack(config) and isinstance(datamodule, SplitDataModule):
         # Nothing reads the validation loop's result; the gap measures that split too.
         arguments["limit_val_batches"] = 0
-    return build_trainer(
-        arguments
-        | {"callbacks": [*callbacks, *own], "logger": False, "profiler": None}
-        | dict.fromkeys(["enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
-        # A worker inside a Slurm or MPI job is still a single process.
-        | {"devices": 1, "num_nodes": 1, "strategy": "auto", "plugins": [LightningEnvironment()]}
-    )
+    arguments |= {"callbacks": callbacks, "logger": False, "profiler": None}
+    arguments |= dict.fromkeys(["enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False)
+    # A worker inside a Slurm or MPI job is still a single process.
+    arguments |= {"devices": 1, "num_nodes": 1, "strategy": "auto", "plugins": [LightningEnvironment()]}
+    return pl.Trainer(**arguments)
 
 
 def _checkpoint(trainer: pl.Trainer, member: int, config: Config) -> dict[str, Any]:

@@ -67,6 +67,9 @@ def test_the_folder_holds_the_run_and_a_second_run_leaves_it_alone(qgnn):
         ("--optimizer.lr=-1", "learning rate"),
         ("--trainer.accelerator=abacus", "abacus"),
         ("--trainer.max_epochs=many", "max_epochs"),
+        ("--trainer.val_check_interval=7", "val_check_interval"),
+        ("--programming.sigma=1 --trainer.callbacks=callbacks.NoiseProgramming", "keep one"),
+        (f"-c {sys.executable}", "not valid YAML"),
         ("-c diabetis", "diabetis"),
         ("--ckpt_path missing.ckpt", "missing.ckpt"),
         (f"--ckpt_path {__file__}", "not a checkpoint"),
@@ -154,6 +157,11 @@ def test_lightning_callbacks_and_classes_in_the_current_folder(qgnn):
     lowest = min(entry["val_mse"] for entry in fit.summary["history"].values())
     result = qgnn("validate --ckpt_path", fit.folder / "checkpoints" / "best.ckpt")
     assert result.summary["val_mse"] == pytest.approx(lowest)
+
+
+def test_a_listed_callback_replaces_its_group(qgnn):
+    listed = qgnn(f"{SHORT} --trainer.callbacks=callbacks.NoiseProgramming --trainer.callbacks.sigma=0.1")
+    assert listed.summary == qgnn(f"{SHORT} --programming.sigma=0.1").summary != qgnn(SHORT).summary
 
 
 def test_print_config_and_disabled_measurements(qgnn):
