@@ -101,6 +101,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("out/tune_quality"))
     parser.add_argument("--workers", type=int)
     parser.add_argument("--trial", action="store_true", help="two splits and five epochs, to try the script")
+    parser.add_argument("--no-controls", action="store_true", help="saves about a third of the time")
     args = parser.parse_args()
     start, planner = time.perf_counter(), Planner()
     results: dict[Case, list[Result]] = {case: [] for case in CASES}
@@ -109,7 +110,8 @@ def main() -> None:
             cases = [case for case in CASES if case.main == is_main]
             pairs = [(case, split) for case in cases for split in range(2 if args.trial else case.splits)]
             studies = [study(planner, case, split, args.trial) for case, split in pairs]
-            for (case, _), result in zip(pairs, run_studies(studies, planner, runner, is_main), strict=True):
+            found = run_studies(studies, planner, runner, with_controls=is_main and not args.no_controls)
+            for (case, _), result in zip(pairs, found, strict=True):
                 results[case].append(result)
     columns = ["Data", "Cross-validated β", "Forecast β*", "Median forecast ÷ chosen", "Within a factor of 2"]
     tables = [quality_table(case, results[case]) for case in CASES if case.main]

@@ -40,11 +40,11 @@ class ClusterPool:
         if not self._client.nthreads():
             print(f"Waiting for a worker to join {address}", file=sys.stderr)
             self._client.wait_for_workers(1)
-        self.size = len(self._client.nthreads())
+        self.size = self._workers_now = len(self._client.nthreads())
 
     def has_room(self) -> bool:
         # Jobs in reserve keep new workers busy, and tell an adaptive cluster to grow.
-        return len(self._tickets) < 2 * sum(self._client.nthreads().values()) + 2
+        return len(self._tickets) < 2 * self._workers_now + 2
 
     def submit(self, ticket: Any, job: Job) -> None:
         with warnings.catch_warnings():
@@ -59,6 +59,7 @@ class ClusterPool:
 
         future = next(self._finished)
         try:
+            self._workers_now = len(self._client.nthreads())
             event = future.result()
         except KilledWorker:
             event = Crashed("it killed every worker that tried it, perhaps out of memory")

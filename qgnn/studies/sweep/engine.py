@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qgnn.errors import InputError
 from qgnn.studies.sweep import listing
 from qgnn.studies.sweep.controls import Controls, fit_controls
 from qgnn.studies.sweep.crossval import CrossValidation
@@ -43,8 +42,7 @@ def run_sweeps(
     runner, planner = Runner(out, workers, scheduler), Planner()
     plans = {name: _plan(sweep, planner) for name, sweep in sweeps.items()}
     tasks = [row.task for rows in plans.values() for row in rows]
-    if tasks and all(task.group.problem for task in tasks):
-        raise InputError(tasks[0].group.problem)
+    runner.check_any_can_run(tasks)
     for name in plans:
         listing.check_folder(out / name)
     with runner:

@@ -62,6 +62,20 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
+    def check_any_can_run(self, tasks: Iterable[Task]) -> None:
+        """Refuse work of which nothing has finished and nothing can start, as with a missing data file."""
+        reasons = []
+        for members in _stackable_together(tasks):
+            if any(self.store.summary(task.id) for task in members):
+                return
+            try:
+                self.supply.workload(members[0].group)
+                return
+            except Exception as error:
+                reasons.append(describe_error(error))
+        if reasons:
+            raise InputError(reasons[0])
+
     def compute(self, tasks: Iterable[Task], label: str = "Training") -> dict[str, str]:
         """Train whichever tasks have not finished, and return the reason for each id that failed."""
         distinct: dict[str, Task] = {}

@@ -33,7 +33,7 @@ class RunStore:
         """None if the run has not finished, or if a power cut left it unreadable."""
         try:
             return json.loads((self.folder(run_id) / SUMMARY).read_bytes())
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
 
     def config(self, run_id: str) -> dict[str, Any]:

@@ -40,6 +40,7 @@ def run(args: argparse.Namespace) -> int:
     runner, planner = Runner(args.out, args.workers, args.scheduler), Planner()
     validation = CrossValidation(args.folds, args.repeats)
     study = Study(planner, args.config, parse_overrides(args.overrides), validation, args.choose, args.values)
+    study.check_data(runner)
     output.check_folder(args.out)
     with runner:
         [result] = run_studies([study], planner, runner)

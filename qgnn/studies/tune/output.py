@@ -24,6 +24,7 @@ from qgnn.studies.tune.search import Scan
 from qgnn.studies.tune.study import Result
 
 CONFIG, MODEL, NUMBERS, PAGE = "tuned.yaml", "tuned.ckpt", "tune.json", "tune.html"
+_CONTROL_LINES = (("training mean", ":"), ("ridge", "--"), ("weight decay", "-."))
 
 
 def check_folder(out: Path) -> None:
@@ -98,10 +99,10 @@ def _draw_scan(result: Result, scan: Scan, ax: Axes) -> None:
     )
     for errors, look in ((scan.held_out, held_out), (scan.train, train)):
         style.band(ax, scan.values, errors.mean(axis=1), errors.std(axis=1, ddof=1), look)
-    ax.plot(scan.best, scan.score(scan.best), "k*", markersize=10, zorder=4, label="best by cross-validation")
-    for control, dashes in zip(result.controls, (":", "--", "-."), strict=False):
+    ax.plot(scan.best, scan.score(scan.best), "k*", markersize=10, zorder=4, label="best")
+    for control, (name, dashes) in zip(result.controls, _CONTROL_LINES, strict=False):
         if control["cv_mse"] is not None:
-            ax.axhline(control["cv_mse"], label=control["name"], color="0.25", linewidth=0.9, ls=dashes)
+            ax.axhline(control["cv_mse"], label=name, color="0.25", linewidth=0.9, ls=dashes)
     is_beta = scan.symbol == "β"
     if is_beta and choice.forecast and choice.forecast.beta is not None:
         ax.axvline(choice.forecast.beta, color=held_out.colour, linewidth=0.9, label="forecast β*")

@@ -65,8 +65,6 @@ class Study:
         check_choice("--choose", setting, ("beta", "sigma"))
         self.setting, self.validation = setting, validation
         self.given = planner.task(base, overrides)
-        if self.given.group.problem:
-            raise InputError(self.given.group.problem)
         config = self.given.config
         if not config["gap"]["enabled"]:
             raise InputError("tuning compares held-out errors, so gap.enabled must be true")
@@ -94,6 +92,7 @@ class Study:
         return [member for task in tasks for member in self.validation.tasks(task)]
 
     def check_data(self, runner: Runner) -> None:
+        runner.check_any_can_run([self.given])
         n_train = len(runner.supply.training_set(self.given.group))
         if n_train < 2 * self.validation.folds:
             raise InputError(f"{n_train} training samples are too few for --folds {self.validation.folds}")
@@ -141,8 +140,6 @@ def run_studies(
     studies: Sequence[Study], planner: Planner, runner: Runner, with_controls: bool = True
 ) -> list[Result]:
     store = runner.store
-    for study in studies:
-        study.check_data(runner)
     controls = [
         [Controls(planner, study.given, study.validation, [study.given.seed])] if with_controls else []
         for study in studies

@@ -170,12 +170,21 @@ def test_text_in_the_table_cannot_run_as_a_formula(tmp_path, monkeypatch):
         (small_sweep({SEED: [0, "one"]}), "model.seed"),
         (small_sweep({CHANNEL: ["bit_flip", "bitflip"]}), "bitflip"),
         (Sweep("table", {"data.path": "absent.csv", "data.target": "y"}, [{SEED: [0]}]), "absent.csv"),
+        (small_sweep({SEED: [0]}, model__n_features=3), "n_features"),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(tmp_path, sweep, message):
     with pytest.raises(InputError, match=message):
         run_sweeps({"": sweep}, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_data_that_only_some_runs_cannot_read_fails_only_those(tmp_path):
+    paths = [str(tmp_path / "absent.csv"), str(write_rows(tmp_path / "rows.csv"))]
+    sweep = Sweep("table", {"data.target": "y", "trainer.max_epochs": 1}, [{"data.path": paths}])
+    [failure] = run_sweeps({"": sweep}, tmp_path / "out", 1)
+    assert "absent.csv" in failure.reason
+    assert [row["data.path"] for row in read_table(tmp_path / "out")] == paths[1:]
 
 
 def test_a_users_own_table_is_not_overwritten(tmp_path):

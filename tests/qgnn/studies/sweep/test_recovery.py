@@ -58,9 +58,13 @@ def is_alive(process):
 
 
 def test_a_killed_sweep_takes_its_workers_along_and_resumes(tmp_path, monkeypatch, unbroken):
+    def start():
+        job.use_one_thread()  # this process's thread pools do not survive a fork
+        run_sweeps(SWEEPS, tmp_path, 2)
+
     with monkeypatch.context() as patch:
         before_training(patch, lambda model: model["noise"]["channel"] == "bit_flip" and time.sleep(600))
-        sweep = multiprocessing.get_context("fork").Process(target=run_sweeps, args=(SWEEPS, tmp_path, 2))
+        sweep = multiprocessing.get_context("fork").Process(target=start)
         sweep.start()
     try:
         wait_for(lambda: len(stored(tmp_path)) == 4)

@@ -129,9 +129,9 @@ def test_a_classical_model_on_its_own_datamodule_can_only_tune_sigma(tmp_path, m
     ],
 )
 def test_bad_settings_are_refused(tmp_path, capsys, flag, message):
-    assert main(["tune", "-c", "diabetes", "--out", str(tmp_path), *FLAGS, flag]) == 2
+    assert main(["tune", "-c", "diabetes", "--out", str(tmp_path / "out"), *FLAGS, flag]) == 2
     assert message in capsys.readouterr().err
-    assert not (tmp_path / "runs").exists()
+    assert not (tmp_path / "out").exists()
 
 
 def test_ridge_on_molecules_uses_morgan_counts():
