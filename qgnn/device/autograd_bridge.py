@@ -20,8 +20,8 @@ class Bridge:
         parts = [[anp.real(value), anp.imag(value)] if _is_complex(value) else [value] for value in values]
         self._packed = anp.concatenate([anp.ravel(part) for pair in parts for part in pair])
         self._leaf = _leaf(self._packed)
-        pieces = iter(self._leaf.split([part.size for pair in parts for part in pair]))
-        shaped = [[next(pieces).reshape(part.shape) for part in pair] for pair in parts]
+        pieces = iter(self._leaf.split([anp.size(part) for pair in parts for part in pair]))
+        shaped = [[next(pieces).reshape(anp.shape(part)) for part in pair] for pair in parts]
         self.tensors = [torch.complex(*pair) if len(pair) == 2 else pair[0] for pair in shaped]
 
     def traced(self, tensor: torch.Tensor) -> Any:

@@ -55,10 +55,9 @@ def measure_state(
     readout_prob: float,
 ) -> list[Any]:
     """Exact results from the density matrix of ``wires``. Readout error leaves the state's own alone."""
-    is_batched = _is_batched(state)
     misread = _as_read(state, readout_prob)
     return [
-        measure(item, state if isinstance(item, _OF_STATE) else misread, is_batched)
+        _measure(item, state if isinstance(item, _OF_STATE) else misread)
         for item in _numbered(measurements, wires)
     ]
 
@@ -69,6 +68,41 @@ def sample_state(
     """The result of a circuit with shots, from the density matrix of ``wires``."""
     sampling = QuantumScript([], _numbered(circuit.measurements, wires), shots=circuit.shots)
     return measure_final_state(sampling, _as_read(state, readout_prob), _is_batched(state), **randomness)
+
+
+def _measure(measurement: MeasurementProcess, state: Any) -> Any:
+    """PennyLane's ``measure``, but for its gradients: NaN if a probability is 0, and 0 for a sparse matrix."""
+    is_batched, observable = _is_batched(state), measurement.obs
+    is_mean = isinstance(measurement, kinds.ExpectationMP)
+    if (
+        qml.math.get_interface(state) == "numpy"
+        or type(measurement) not in _OF_OUTCOMES
+        or not measurement.wires
+        or (is_mean and isinstance(observable, qml.Hermitian))
+    ):
+        return measure(measurement, state, is_batched)
+    if is_mean and isinstance(observable, qml.SparseHamiltonian):
+        matrix = observable.sparse_matrix().tocoo()
+        entries = _reduced(state, observable.wires)[..., matrix.col.astype(int), matrix.row.astype(int)]
+        return qml.math.real(qml.math.sum(entries * qml.math.convert_like(matrix.data, entries), axis=-1))
+    if is_mean and isinstance(observable, qml.ops.Sum):
+        return sum(_measure(kinds.ExpectationMP(term), state) for term in observable)
+
+    for gate in measurement.diagonalizing_gates():
+        state = apply_operation(gate, state, is_batched)
+    reduced = _reduced(state, measurement.wires)
+    *batch, size, _ = qml.math.shape(reduced)
+    chances = qml.math.real(qml.math.reshape(reduced, (*batch, size**2))[..., :: size + 1])
+    if isinstance(measurement, kinds.ProbabilityMP):
+        # Rounding can leave −1e-17.
+        return chances - qml.math.detach(chances * (chances < 0))
+    outcomes = qml.math.real(qml.math.convert_like(measurement.eigvals() * 1.0, chances))
+    mean = qml.math.sum(chances * outcomes, axis=-1)
+    return mean if is_mean else qml.math.sum(chances * outcomes**2, axis=-1) - mean**2
+
+
+def _reduced(state: Any, wires: qml.wires.Wires) -> Any:
+    return measure(kinds.DensityMatrixMP(wires), state, _is_batched(state))
 
 
 def _numbered(measurements: Sequence[MeasurementProcess], wires: Sequence[Any]) -> list[MeasurementProcess]:

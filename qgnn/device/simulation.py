@@ -18,9 +18,9 @@ from qgnn.layer.bindings import Bindings, join_columns
 from qgnn.layer.lowering import Lowering, UnsupportedError
 from qgnn.layer.placement import PREPARATIONS, elementary
 from qgnn.layer.readout import Readout
-from qgnn.layer.caching import BoundedCache
+from qgnn.layer.recording import plan
 from qgnn.noise import Noise
-from qgnn.simulator import Jobs, Primitive, Program, fuse, preparation, simulate
+from qgnn.simulator import Jobs, simulate
 from qgnn.simulator.pauli import MATRICES
 from qgnn.simulator.program import check_memory
 
@@ -29,18 +29,6 @@ _WIDEST_DENSE_GATE = 3
 _WIDEST_DENSITY_MATRIX = 10
 _INTERFACES = (Interface.NUMPY, Interface.AUTOGRAD, Interface.TORCH)
 _ONLY_VARIANT = np.zeros(1, np.int64)
-_programs: BoundedCache[Program] = BoundedCache(lambda program: program.code.nbytes)
-
-
-def plan(lowering: Lowering, primitives: list[Primitive], wires: Sequence[Any], words: np.ndarray) -> Program:
-    measured = lowering.numbers(wires)
-    blocks = fuse([*map(preparation, range(len(lowering.wires))), *primitives])
-    key = (
-        *[(block.template, block.wires, block.sources.tobytes()) for block in blocks],
-        measured,
-        words.tobytes(),
-    )
-    return _programs.get(key, lambda: Program(blocks, np.array(measured), words))
 
 
 class Simulation:
@@ -103,7 +91,7 @@ class Simulation:
     def _pauli_values(self, wires: Sequence[Any], words: np.ndarray) -> torch.Tensor:
         program = plan(self._lowering, self._primitives, wires, words)
         jobs = Jobs([program], np.arange(len(self._features))[None], _ONLY_VARIANT)
-        return simulate(jobs, self._features.new_empty(1, 0), self._features)[0]
+        return simulate(jobs, [], self._features)[0]
 
     def _export(self, tensor: torch.Tensor) -> Any:
         if self._bridge:
@@ -120,12 +108,10 @@ def _check_supported(operations: Sequence[Operator], values: Sequence[Any], inte
     for value in values:
         if not isinstance(value, float | torch.Tensor | np.ndarray | Number) and not isbox(value):
             raise UnsupportedError(f"a parameter of type {type(value).__name__}")
-        if (
-            isinstance(value, torch.Tensor)
-            and torch.autograd.forward_ad.unpack_dual(value).tangent is not None
-        ):
-            raise UnsupportedError("forward-mode derivatives")
     for operation in operations:
+        # PennyLane can differentiate its Kraus operators in autograd, but not in torch.
+        if isinstance(operation, qml.ThermalRelaxationError) and any(map(isbox, operation.data)):
+            raise UnsupportedError("ThermalRelaxationError with trainable parameters")
         if operation.data and len(operation.wires) > _WIDEST_DENSE_GATE:
             is_dense = isinstance(operation, Channel) or any(operation.ndim_params)
             if is_dense and not isinstance(operation, PREPARATIONS):
