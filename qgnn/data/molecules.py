@@ -49,7 +49,7 @@ class Molecules:
     @classmethod
     def from_pyg(cls, graphs: Data | Batch) -> Molecules:
         """From one featurised graph or a batch of them."""
-        fields = graphs.to_dict() if hasattr(graphs, "edge_index") else {}
+        fields = graphs.to_dict() if hasattr(graphs, "stores") else {}
         x = fields.get("x")
         if x is None or "edge_type" not in fields or x.shape[1:] != (5,) or x.is_floating_point():
             raise InputError(

@@ -66,7 +66,7 @@ class _Walk:
         self.filtered = False
         self._seen: dict[int, tuple[int, Any]] = {}
 
-    def visit(self, value: Any) -> Hashable:
+    def visit(self, value: Any) -> Any:
         kind = type(value)
         if kind in _ATOMS:
             return kind, value
@@ -87,7 +87,7 @@ class _Walk:
             return kind, self.visit(value.func), self.visit(value.args), self.visit(value.keywords)
         return self._other(value)
 
-    def _function(self, function: FunctionType) -> Hashable:
+    def _function(self, function: FunctionType) -> Any:
         try:
             parts = [cell.cell_contents for cell in function.__closure__ or ()]
         except ValueError:
@@ -100,7 +100,7 @@ class _Walk:
             parts += [scope[name] for name in names if name in scope]
         return function.__code__, *map(self.visit, parts)
 
-    def _other(self, value: Any) -> Hashable:
+    def _other(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
             if value.requires_grad:
                 raise _UnreadableError
@@ -128,7 +128,7 @@ class _Walk:
             return value, self._named(vars(value))
         return self._instance(value)
 
-    def _instance(self, value: Any) -> Hashable:
+    def _instance(self, value: Any) -> Any:
         kind = type(value)
         owner = getattr(value, "__self__", None)
         if callable(value) and not hasattr(value, "__dict__"):
@@ -144,7 +144,7 @@ class _Walk:
             state = state | value._parameters | value._buffers | value._modules
         return self.visit(kind), self._named(state)
 
-    def _named(self, attributes: Mapping[str, Any]) -> Hashable:
+    def _named(self, attributes: Mapping[str, Any]) -> Any:
         self.filtered = True
         return tuple((name, self.visit(attributes[name])) for name in sorted(self.names & attributes.keys()))
 

@@ -129,7 +129,7 @@ class Readout:
             (basis,) = observable.pauli_rep
         matrices = [outcome_matrix(self._noise, wire) for wire in wires]
         half = len(wires) // 2
-        first, last = (reduce(np.kron, part, np.eye(1)) for part in (matrices[:half], matrices[half:]))
+        first, last = (reduce(np.kron, [np.eye(1), *part]) for part in (matrices[:half], matrices[half:]))
         words = self._words_within({wire: basis[wire] for wire in wires})
         return _Probabilities(torch.tensor(words), torch.tensor(first), torch.tensor(last))
 

@@ -20,7 +20,7 @@ from qgnn.layer.lowering import Lowering
 from qgnn.layer.placement import Location, StackNoise, elementary, with_noise
 from qgnn.layer.readout import Readout
 from qgnn.layer.tracing import Replay, Tracer
-from qgnn.simulator import Block, Jobs, Program, fuse, preparation, simulate
+from qgnn.simulator import Block, Jobs, Primitive, Program, fuse, preparation, simulate
 
 _programs: BoundedCache[Program] = BoundedCache(lambda program: program.code.nbytes)
 
@@ -52,14 +52,14 @@ def compile_tape(
     lowering = Lowering(bindings, noise.matrices)
     primitives = list(lowering.primitives(with_noise(elementary(tape.operations), noise.shared)))
     readout = Readout(tape.measurements, all_wires or standard_order(tape.wires), noise.shared)
-    measured = lowering.numbers(readout.wires)
+    return plan(lowering, primitives, readout.wires, readout.words), readout
+
+
+def plan(lowering: Lowering, primitives: list[Primitive], wires: Sequence[Any], words: np.ndarray) -> Program:
+    """The program that starts every wire in |0⟩ and gives these words on these wires."""
+    measured = lowering.numbers(wires)
     blocks = fuse([*map(preparation, range(len(lowering.wires))), *primitives])
-    key = (
-        *[(block.template, block.wires, block.sources.tobytes()) for block in blocks],
-        measured,
-        readout.words.tobytes(),
-    )
-    return _programs.get(key, lambda: Program(blocks, np.array(measured), readout.words)), readout
+    return _programs.get((*blocks, measured, words.tobytes()), Program, blocks, np.array(measured), words)
 
 
 def standard_order(wires: Sequence[Any]) -> list[Any]:
@@ -75,7 +75,7 @@ def run_tape(
     program, readout = compile_tape(tape, all_wires, noise, bindings)
     features = join_columns(bindings.columns, batch, device)
     jobs = Jobs([program], np.arange(batch)[None], noise.variants)
-    return simulate(jobs, features.new_empty(1, 0).detach(), features), readout
+    return simulate(jobs, [], features), readout
 
 
 @contextmanager
@@ -94,6 +94,7 @@ class Recording:
     program: Program
     readout: Readout
     replay: Replay
+    weight_shapes: list[torch.Size]
     input_shape: torch.Size
     _last_jobs: tuple[StackNoise | None, Jobs | None] = field(default=(None, None), init=False)
 
@@ -106,7 +107,7 @@ class Recording:
         all_wires: Sequence[Any] | None,
         noise: StackNoise,
     ) -> Recording | None:
-        """None if the circuit depends on its arguments' values, or on chance, other than through its angles."""
+        """None if the circuit depends on chance, or on its arguments other than through its angles."""
         before = random_state()
         count = sum(weight.numel() for weight in weights.values())
         with _tracing([*weights.values(), inputs]) as (tracer, copies):
@@ -115,7 +116,12 @@ class Recording:
             compiled = compile_tape(tape, all_wires, noise, bindings) if tracer.is_complete else None
         if compiled is None or not tracer.is_complete or random_state() != before:
             return None
-        return cls(*compiled, tracer.replay(bindings.columns), inputs.shape)
+        return cls(
+            *compiled,
+            tracer.replay(bindings.columns),
+            [weight.shape for weight in weights.values()],
+            inputs.shape,
+        )
 
     def __call__(
         self,
@@ -127,6 +133,10 @@ class Recording:
         """The readout's words, (members, samples, words), from (members, ...) weights and 2-D inputs."""
         members = len(noise.variants)
         if self.replay.wanted:
+            weights = [
+                weight.reshape(members, *shape)
+                for weight, shape in zip(weights, self.weight_shapes, strict=True)
+            ]
             seen = inputs.expand(members, -1, -1) if rows is None else inputs[torch.from_numpy(rows)]
             if members == 1:
                 inputs = self._features(*[weight[0] for weight in weights], seen[0])
@@ -139,19 +149,12 @@ class Recording:
         elif jobs is None or last_noise is not noise:
             jobs = Jobs([self.program], np.tile(np.arange(len(inputs)), (members, 1)), noise.variants)
             self._last_jobs = noise, jobs
-        return simulate(jobs, flat_weights(weights, members, inputs.device), inputs)
+        return simulate(jobs, weights, inputs)
 
     def _features(self, *arguments: torch.Tensor) -> torch.Tensor:
         *weights, inputs = arguments
         columns = self.replay(*weights, inputs.reshape(self.input_shape))
         return join_columns([inputs, *columns], len(inputs), inputs.device)
-
-
-def flat_weights(weights: Sequence[torch.Tensor], members: int, device: torch.device) -> torch.Tensor:
-    flat = [weight.reshape(members, -1) for weight in weights]
-    return (
-        flat[0] if len(flat) == 1 else join_columns(flat, members, device) if not flat else torch.cat(flat, 1)
-    )
 
 
 def record_block(

@@ -44,7 +44,7 @@ def run_on_pennylane(
     batch: int,
     sampler: ShotSampler | None,
 ) -> list[torch.Tensor]:
-    """Each measurement's (batch, outputs), from ``default.mixed``, or ``default.qubit`` if nothing is noisy."""
+    """Each measurement's (batch, outputs), from default.mixed, or default.qubit if nothing is noisy."""
     with qml.QueuingManager.stop_recording():
         operations = [
             PENNYLANE_CHANNELS[noise.channel](noise.beta, item.wire) if isinstance(item, Location) else item

@@ -23,6 +23,7 @@ from qgnn.layer.recording import Recording, count_locations, make_tape, run_tape
 from qgnn.layer.reference import run_on_pennylane
 from qgnn.layer.shots import ShotSampler
 from qgnn.noise import Noise
+from qgnn.simulator.execute import is_transformed
 
 BACKENDS = ("fast", "pennylane")
 
@@ -79,14 +80,14 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
     @property
     def qnode_weights(self) -> dict[str, torch.Tensor]:
         """Looked up on every use, so that ``functional_call`` and ``assign=True`` take effect."""
-        return {name: getattr(self, name) for name in self._weight_names}
+        return {name: getattr(self, name) for name in self._weight_shapes}
 
     @qnode_weights.setter
     def qnode_weights(self, ignored: object) -> None:
         pass
 
     def _init_weights(self, weight_shapes: dict[str, tuple], init_method: Any) -> None:
-        self._weight_names = tuple(weight_shapes)
+        self._weight_shapes = weight_shapes
         for name, shape in weight_shapes.items():
             method = init_method[name] if isinstance(init_method, Mapping) else init_method
             if isinstance(method, torch.Tensor):
@@ -103,9 +104,8 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         dtype = inputs.dtype
         if not inputs.is_floating_point():
             dtype = next((weight.dtype for weight in weights.values()), torch.get_default_dtype())
-        stacked = {name: weight.unsqueeze(0) for name, weight in weights.items()}
         flat = inputs.flatten(0, -2) if inputs.ndim > 2 else inputs
-        outputs = self.evaluate(stacked, flat, None, self._stack_noise, self.sampler)
+        outputs = self.evaluate(weights, flat, None, self._stack_noise, self.sampler)
         return outputs.view(*inputs.shape[:-1], outputs.shape[-1]).to(dtype)
 
     def evaluate(
@@ -119,7 +119,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         """The outputs of a stack of members, (members, samples, outputs) in float64.
 
         Args:
-            weights: each with a leading member axis.
+            weights: each with a leading member axis, which a stack of one may leave out.
             inputs: (rows, features), or (features,) for one sample.
             rows: (members, samples), what each member sees, or None for all of ``inputs``.
         """
@@ -141,7 +141,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         return torch.stack(
             [
                 self._evaluate_member(
-                    {name: weight[member] for name, weight in weights.items()},
+                    self.weights_of(member, weights, noise),
                     inputs if rows is None else inputs[torch.from_numpy(rows[member])],
                     noise.select(np.array([member])),
                     sampler and sampler.of_member(member),
@@ -149,6 +149,15 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
                 for member in range(len(noise.variants))
             ]
         )
+
+    def weights_of(
+        self, member: int, weights: Mapping[str, torch.Tensor], noise: StackNoise
+    ) -> dict[str, torch.Tensor]:
+        members = len(noise.variants)
+        return {
+            name: weight.reshape(members, *self._weight_shapes[name])[member]
+            for name, weight in weights.items()
+        }
 
     def tapes(
         self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor
@@ -190,13 +199,16 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         # A transform may read values, and so may the function by which it joins its results.
         if qnode.compile_pipeline or (model is not None and model.meas_map):
             return None
-        if torch._C._are_functorch_transforms_active():
+        if is_transformed():
             return None
         state = fingerprint(qnode.func) if model is None else fingerprint(qnode.func, model)
         if state is None:
             return None
         shape = inputs.shape if rows is None else (rows.shape[1], inputs.shape[1])
-        shapes = [(name, weight.shape[1:]) for name, weight in weights.items()]
+        shapes = [
+            (name, self._weight_shapes[name], weight.numel() // len(noise.variants))
+            for name, weight in weights.items()
+        ]
         wires = qnode.device.wires
 
         def build(traced_weights: Mapping[str, torch.Tensor], traced_inputs: torch.Tensor) -> QuantumScript:
@@ -206,9 +218,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
 
         def record() -> Recording | None:
             seen = inputs if rows is None else inputs[torch.from_numpy(rows[0])]
-            return Recording.of(
-                build, {name: weight[0] for name, weight in weights.items()}, seen, wires, noise
-            )
+            return Recording.of(build, self.weights_of(0, weights, noise), seen, wires, noise)
 
         return _recordings.get((state, noise.key, tuple(shape), *shapes, wires, inputs.device), record)
 
@@ -264,7 +274,8 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({getattr(self.qnode, '__name__', 'circuit')}, {self.noise}, {self.backend})"
+        name = getattr(self.qnode, "__name__", "circuit")
+        return f"{type(self).__name__}({name}, {self.noise}, {self.backend})"
 
     __str__ = __repr__
 

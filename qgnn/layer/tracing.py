@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 _METADATA = {
     *("shape", "size", "ndim", "dim", "numel", "__len__", "dtype", "device", "layout", "requires_grad"),
@@ -182,13 +182,12 @@ class Tracer(TorchFunctionMode):
         if not args:
             return None
         if name in _REARRANGEMENTS:
-            if not all(map(self.form, tree_leaves(args[0]))):
+            operands, structure = tree_flatten(args[0])
+            forms = [form for form in map(self.form, operands) if form]
+            if len(forms) < len(operands):
                 return None
             parts = [
-                function(
-                    tree_map_only(torch.Tensor, lambda t, k=k: self.form(t)[k], args[0]), *args[1:], **kwargs
-                )  # type: ignore[index]
-                for k in range(3)
+                function(structure.unflatten(part), *args[1:], **kwargs) for part in zip(*forms, strict=True)
             ]
             return [Affine(*form) for form in zip(*map(tree_leaves, parts), strict=True)]
         first = self.form(args[0])

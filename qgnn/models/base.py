@@ -23,7 +23,7 @@ from qgnn.models.surrogate import check_surrogate, surrogate_losses
 from qgnn.noise import Noise
 
 Parameters = Mapping[str, torch.Tensor]
-"""By their names in the model, each with a leading member axis."""
+"""By their names in the model, each with a leading member axis, which a stack of one may leave out."""
 
 
 class QuantumModel(pl.LightningModule):
@@ -37,6 +37,7 @@ class QuantumModel(pl.LightningModule):
     learning_rate: ClassVar[float] = 0.01
     circuit: NoisyTorchLayer
     readout: Readout
+    _hparams_initial: dict[str, Any]
 
     def __init__(self, **settings: Any) -> None:
         super().__init__()
@@ -118,7 +119,9 @@ class QuantumModel(pl.LightningModule):
 
     def predict_members(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """(members, samples). Member m sees the inputs ``rows[m]``, or all of them."""
-        return self.evaluate(self.member_parameters(), inputs, rows, self.stack_noise, self.circuit.sampler)
+        return self.evaluate(
+            dict(self.named_parameters()), inputs, rows, self.stack_noise, self.circuit.sampler
+        )
 
     def evaluate(
         self,

@@ -25,7 +25,7 @@ def check_header(checkpoint: Mapping[str, Any]) -> None:
         raise InputError("this checkpoint was not written by a qgnn model")
     if checkpoint["qgnn"]["format"] > FORMAT:
         raise InputError(
-            f"this checkpoint has format {checkpoint['qgnn']['format']} and this qgnn reads up to {FORMAT}; upgrade qgnn"
+            f"this checkpoint has format {checkpoint['qgnn']['format']}, newer than {FORMAT}; upgrade qgnn"
         )
 
 
@@ -43,6 +43,6 @@ def check_compatible(model: pl.LightningModule, checkpoint: Mapping[str, Any]) -
     for name in own.keys() | theirs.keys():
         if own.get(name) != theirs.get(name):
             raise InputError(
-                f"the checkpoint does not fit the model's settings: {name} has shape {theirs.get(name)} there "
+                f"the checkpoint does not fit the model: {name} has shape {theirs.get(name)} there "
                 f"and {own.get(name)} here"
             )

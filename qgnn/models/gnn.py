@@ -100,7 +100,7 @@ class QuantumGNN(QuantumModel):
             [outputs, HIDDEN_UNITS, 1] if settings["readout"] == "mlp" else [outputs, 1], rng
         )
         self._most_atoms = n_qubits or _MOST_LOCAL_ATOMS
-        self._is_known = np.isin(np.arange(len(_symbols())), elements)
+        self._is_unknown = ~np.isin(np.arange(len(_symbols())), elements)
         self._checked_noise: Noise | None = None
 
     def sizes_for(self, splits: Mapping[Split, Samples]) -> dict[str, Any]:
@@ -117,15 +117,16 @@ class QuantumGNN(QuantumModel):
     def problems(self, molecules: Molecules) -> list[str | None]:
         """For each molecule, why the model cannot take it, or None."""
         problems: list[str | None] = [None] * len(molecules)
-        for atom in np.flatnonzero(~self._is_known[molecules.atoms[:, 0]]):
+        for atom in self._is_unknown[molecules.atoms[:, 0]].nonzero()[0]:
             symbols = ", ".join(_symbols()[number] for number in self.circuit.architecture.elements)
             problems[molecules.atom_starts.searchsorted(atom, "right") - 1] = (
                 f"has {_symbols()[molecules.atoms[atom, 0]]}, which is not in model.elements ({symbols})"
             )
-        sizes = molecules.sizes
-        for index in np.flatnonzero((sizes > self._most_atoms) | (sizes < 1)):
+        for index, size in enumerate(molecules.sizes.tolist()):
+            if 1 <= size <= self._most_atoms:
+                continue
             limit = "the local readout's limit" if self.circuit.architecture.is_local else "model.n_qubits"
-            problems[index] = f"has {sizes[index]} heavy atoms, and {limit} is {self._most_atoms}"
+            problems[index] = f"has {size} heavy atoms, and {limit} is {self._most_atoms}"
         return problems
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:

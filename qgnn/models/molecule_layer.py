@@ -10,7 +10,6 @@ import torch
 from qgnn.data import Molecules
 from qgnn.layer import NoisyTorchLayer, StackNoise
 from qgnn.layer.placement import check_noise_applies
-from qgnn.layer.recording import flat_weights
 from qgnn.layer.shots import ShotSampler
 from qgnn.models.molecule_circuit import Architecture, atom_block, bond_block, encode
 from qgnn.models.molecule_programs import composer_for
@@ -39,7 +38,7 @@ class MoleculeLayer(NoisyTorchLayer):
         sampler: ShotSampler | None,
         pooling: torch.Tensor | None,
     ) -> torch.Tensor:
-        """(members, samples, outputs). ``pooling`` is the local readout's (members, 1, elements) weights."""
+        """(members, samples, outputs). ``pooling`` is the local readout's weight for each element."""
         if sampler:
             sampler.training = self.training
         if not self._is_fast(noise):
@@ -53,9 +52,10 @@ class MoleculeLayer(NoisyTorchLayer):
             )
         ]
         parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
-        flat = flat_weights(parts, len(rows), parts[0].device).double()
         jobs = Jobs(programs, rows, noise.variants, np.arange(len(programs)))
-        outputs = simulate(jobs, flat, flat.new_empty(len(programs), 0))
+        outputs = simulate(
+            jobs, parts, torch.empty(len(programs), 0, dtype=torch.float64, device=parts[0].device)
+        )
         return sampler.frequencies(outputs) if sampler else outputs
 
     def _on_pennylane(
@@ -68,16 +68,17 @@ class MoleculeLayer(NoisyTorchLayer):
         pooling: torch.Tensor | None,
     ) -> torch.Tensor:
         outputs = []
+        pooling = None if pooling is None else pooling.reshape(len(rows), -1)
         for (member, _), row in np.ndenumerate(rows):
             atoms, bonds, _ = molecules.arrays(row)
-            own = {name: weight[member, None] for name, weight in weights.items()}
+            own = self.weights_of(member, weights, noise)
             shots = sampler and sampler.of_member(member)
             measured = self.evaluate(
                 own, encode(atoms, bonds), None, noise.select(np.array([member])), shots
             )[0, 0]
             if pooling is not None:
                 elements = [self.architecture.elements.index(number) for number in atoms[:, 0]]
-                measured = (measured * pooling[member, 0, elements]).mean(0, keepdim=True)
+                measured = (measured * pooling[member, elements]).mean(0, keepdim=True)
             outputs.append(measured)
         return torch.stack(outputs).unflatten(0, rows.shape)
 

@@ -19,7 +19,7 @@ _POOLED = np.ones((1, 1), np.int8)
 
 
 def composer_for(architecture: Architecture, noise: StackNoise) -> "Composer":
-    return _composers.get((architecture, noise.key), lambda: Composer(architecture, noise))
+    return _composers.get((architecture, noise.key), Composer, architecture, noise)
 
 
 class Composer:
@@ -38,7 +38,7 @@ class Composer:
         self._measurement, self._pooling = cache(self._make_measurement), cache(self._make_pooling)
 
     def program(self, atoms: np.ndarray, bonds: np.ndarray) -> Program:
-        return _programs.get((self, atoms.tobytes(), bonds.tobytes()), lambda: self._compose(atoms, bonds))
+        return _programs.get((self, atoms.tobytes(), bonds.tobytes()), self._compose, atoms, bonds)
 
     def _compose(self, atom_table: np.ndarray, bond_table: np.ndarray) -> Program:
         atoms, bonds, n_qubits = atom_table.tolist(), bond_table.tolist(), self._architecture.n_qubits
@@ -98,6 +98,6 @@ class Composer:
 
 def _placed(block: Block, wires: tuple[int, ...], positions: list[int] | np.ndarray) -> Block:
     """A recorded block on other wires, reading its weights from ``positions``."""
-    sources = block.sources.copy()
+    sources = np.frombuffer(block.sources).reshape(-1, 3).copy()
     sources[:, 0] = np.asarray(positions)[sources[:, 0].astype(int)]
-    return Block(block.template, tuple(wires[number] for number in block.wires), sources)
+    return Block(block.template, tuple(wires[number] for number in block.wires), sources.tobytes())

@@ -23,7 +23,7 @@ def sample_count(inputs: Any) -> int:
 def per_sample_gradients(
     model: QuantumModel, members: np.ndarray, inputs: Any, rows: np.ndarray, noise: StackNoise
 ) -> torch.Tensor:
-    """(lines, samples, parameters). Line k has the parameters of ``members[k]``, and the k-th noise and rows."""
+    """(lines, samples, parameters). Line k has the k-th of the members, of the rows and of the noises."""
     trainable = [name for name, parameter in model.named_parameters() if parameter.requires_grad]
     size = sum(parameter.numel() for parameter in model.parameters()) // len(model.seeds)
     lines, step = np.arange(len(rows)), max(1, _NUMBERS_AT_ONCE // (size * len(rows)))

@@ -40,9 +40,12 @@ class Readout(torch.nn.Module):
     def forward(self, parameters: Mapping[str, torch.Tensor], outputs: torch.Tensor) -> torch.Tensor:
         """(members, samples, outputs) → (members, samples), with each member's own parameters."""
         for layer in range(self.depth):
-            weight, bias = (
-                parameters[f"weight{layer}"].to(outputs.dtype),
-                parameters[f"bias{layer}"].to(outputs.dtype),
-            )
-            outputs = torch.baddbmm(bias.unsqueeze(1), outputs.tanh() if layer else outputs, weight.mT)
+            weight, bias = parameters[f"weight{layer}"], parameters[f"bias{layer}"]
+            if weight.dtype != outputs.dtype:
+                weight, bias = weight.to(outputs.dtype), bias.to(outputs.dtype)
+            inputs = outputs.tanh() if layer else outputs
+            if weight.ndim == 2:
+                outputs = torch.nn.functional.linear(inputs, weight, bias)
+            else:
+                outputs = torch.baddbmm(bias.unsqueeze(1), inputs, weight.mT)
         return outputs.squeeze(2)

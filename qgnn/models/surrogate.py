@@ -87,9 +87,9 @@ def noise_orders(model: QuantumModel, inputs: Any, jacobians: bool = False) -> N
         window = _Expansion(
             model, 0, inputs, whole.rows, whole.g, _rate_covering(missing, whole.orders, whole.g)
         )
-        weights = _order_weights(whole.orders[:, None], window.rate, whole.g)
-        resolved = missing & (weights >= _RESOLVING_WEIGHT)
-        factors = torch.from_numpy(resolved / np.maximum(weights, _RESOLVING_WEIGHT)).to(model.device)
+        likely = _order_weights(whole.orders[:, None], window.rate, whole.g)
+        resolved = missing & (likely >= _RESOLVING_WEIGHT)
+        factors = torch.from_numpy(resolved / np.maximum(likely, _RESOLVING_WEIGHT)).to(model.device)
         values = values + factors * window.coefficients(whole.orders)
         if jacobians:
             derivatives = derivatives + factors[..., None] * window.derivatives(whole.orders)

@@ -27,11 +27,11 @@ class Template:
 
 
 class Block(NamedTuple):
-    """sources: (inputs, 3) float64, a ``Source`` a row, the angles first."""
+    """sources: the bytes of a float64 (inputs, 3) array, a ``Source`` a row, the angles first."""
 
     template: Template
     wires: tuple[int, ...]
-    sources: np.ndarray
+    sources: bytes
 
 
 @dataclass(unsafe_hash=True)
@@ -85,7 +85,7 @@ def _block(run: _Run) -> Block:
     angles = [primitive.angle for primitive in run.primitives if isinstance(primitive, Rotation)]
     plain = [primitive.sources for primitive in run.primitives if isinstance(primitive, Variable)]
     sources = np.concatenate([np.array(angles, np.float64).reshape(-1, 3), *plain])
-    return Block(_template(run), run.wires, sources)
+    return Block(_template(run), run.wires, sources.tobytes())
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,6 @@
 """The simulator as one differentiable torch operation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,39 @@ from qgnn.simulator.jobs import FEATURES, Jobs
 _UNIT_SEED = np.ones((1, 1))
 
 
-def simulate(jobs: Jobs, weights: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-    """(members, samples, outputs) from float64 weights (members, P) and features (rows, F).
+def simulate(jobs: Jobs, weights: Sequence[torch.Tensor], features: torch.Tensor) -> torch.Tensor:
+    """(members, samples, outputs), which is complex if a block's constants are.
 
-    The result is complex if a block's constants are.
+    Args:
+        weights: float64, of any shapes, with the members first. A member's are flattened and joined here,
+            because each torch operation and its backward pass costs as much as simulating a molecule.
+        features: float64 (rows, F).
     """
-    # torch.func's tensors have no memory that a kernel could read.
-    if not weights.is_cpu or torch._C._are_functorch_transforms_active():
-        return torch_executor.run_jobs(jobs, weights, features).unflatten(0, jobs.shape)
-    if torch.is_grad_enabled() and (weights.requires_grad or features.requires_grad):
-        return _Simulation.apply(weights, features, jobs)
-    outputs, _ = numba_executor.run_jobs(jobs, _array(weights), _array(features), want_outputs=True)
+    if needs_torch_executor(features):
+        return torch_executor.run_jobs(jobs, features, *weights)
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (*weights, features)):
+        return _Simulation.apply(jobs, features, *weights)
+    outputs, _ = numba_executor.run_jobs(jobs, *_arrays(jobs, weights, features), want_outputs=True)
     return torch.from_numpy(outputs.reshape(*jobs.shape, -1))
 
 
-def _array(tensor: torch.Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(force=True))
+def needs_torch_executor(tensor: torch.Tensor) -> bool:
+    """The kernel reads plain CPU memory: not an accelerator's, torch.func's, or forward mode's tangents."""
+    return not tensor.is_cpu or is_transformed()
+
+
+def is_transformed() -> bool:
+    return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+
+
+def _arrays(
+    jobs: Jobs, weights: Sequence[torch.Tensor], features: torch.Tensor
+) -> tuple[np.ndarray, np.ndarray]:
+    parts = [weight.numpy(force=True).reshape(jobs.shape[0], -1) for weight in weights]
+    joined = np.concatenate(parts, 1) if parts else np.empty((jobs.shape[0], 0))
+    return np.ascontiguousarray(joined, np.float64), np.ascontiguousarray(
+        features.numpy(force=True), np.float64
+    )
 
 
 class _Simulation(torch.autograd.Function):
@@ -37,54 +55,41 @@ class _Simulation(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, weights: torch.Tensor, features: torch.Tensor, jobs: Jobs) -> torch.Tensor:
-        ctx.save_for_backward(weights, features)
+    def forward(ctx: Any, jobs: Jobs, features: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
+        ctx.save_for_backward(features, *weights)
         ctx.jobs = jobs
-        ctx.differentiated = weights.shape[1] + (features.shape[1] if ctx.needs_input_grad[1] else 0)
+        ctx.arrays = arrays = _arrays(jobs, weights, features)
+        ctx.differentiated = arrays[0].shape[1] + (features.shape[1] if ctx.needs_input_grad[1] else 0)
+        seeds = _UNIT_SEED if jobs.outputs == 1 else None
         outputs, ctx.gradients = numba_executor.run_jobs(
-            jobs,
-            _array(weights),
-            _array(features),
-            want_outputs=True,
-            seeds=_UNIT_SEED if jobs.outputs == 1 else None,
-            differentiated=ctx.differentiated,
+            jobs, *arrays, want_outputs=True, seeds=seeds, differentiated=ctx.differentiated
         )
         return torch.from_numpy(outputs.reshape(*jobs.shape, -1))
 
     @staticmethod
-    def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
-        jobs, (weights, features) = ctx.jobs, ctx.saved_tensors
+    def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        jobs, (features, *weights) = ctx.jobs, ctx.saved_tensors
         if torch.is_grad_enabled():
-            return _differentiable_backward(jobs, weights, features, seeds)
-        array = _array(seeds.conj()).reshape(-1, jobs.outputs)
+            # With create_graph=True: the kernel's gradient has no graph for a second derivative.
+            pull_back = torch.func.vjp(
+                lambda *values: torch_executor.run_jobs(jobs, *values), features, *weights
+            )[1]
+            return None, *pull_back(seeds)
+        array = seeds.numpy(force=True).conj().reshape(-1, jobs.outputs)
         if jobs.outputs == 1:
-            gradients, factors = ctx.gradients, array
+            by_job = (array * ctx.gradients).real
         else:
-            factors = np.ones((len(array), 1))
-            _, gradients = numba_executor.run_jobs(
-                jobs,
-                _array(weights),
-                _array(features),
-                want_outputs=False,
-                seeds=array,
-                differentiated=ctx.differentiated,
-            )
-        members, count = weights.shape
-        by_member = factors.reshape(members, 1, -1) @ gradients.reshape(*jobs.shape, ctx.differentiated)
+            by_job = numba_executor.run_jobs(
+                jobs, *ctx.arrays, want_outputs=False, seeds=array, differentiated=ctx.differentiated
+            )[1].real
+        by_member = by_job.reshape(*jobs.shape, ctx.differentiated).sum(1)
+        of_weights, first = [], 0
+        for weight in weights:
+            last = first + weight.numel() // len(by_member)
+            of_weights.append(torch.from_numpy(by_member[:, first:last].reshape(weight.shape)))
+            first = last
         of_features = None
         if ctx.needs_input_grad[1]:
-            by_job = torch.from_numpy((factors * gradients[:, count:]).real)
-            of_features = torch.zeros_like(features).index_add_(
-                0, torch.from_numpy(jobs.table[:, FEATURES]), by_job
-            )
-        return torch.from_numpy(by_member[:, 0, :count].real), of_features, None
-
-
-def _differentiable_backward(
-    jobs: Jobs, weights: torch.Tensor, features: torch.Tensor, seeds: torch.Tensor
-) -> tuple[torch.Tensor | None, ...]:
-    """For ``create_graph=True``: the kernel's gradient is a number, with no graph for a second derivative."""
-    _, pull_back = torch.func.vjp(lambda *values: torch_executor.run_jobs(jobs, *values), weights, features)[
-        :2
-    ]
-    return *pull_back(seeds.flatten(0, 1)), None
+            rows = torch.from_numpy(jobs.table[:, FEATURES])
+            of_features = torch.zeros_like(features).index_add_(0, rows, torch.from_numpy(by_job[:, first:]))
+        return None, of_features, *of_weights

@@ -34,8 +34,7 @@ class Jobs:
         table[..., VARIANT] = variants[:, None]
         table[..., PROGRAM] = 0 if program_of_row is None else program_of_row[rows]
         self.table = table.reshape(-1, 4)
-        self.addresses = np.array([program.addresses for program in programs])
+        needs = np.array([program.needs for program in programs])
+        self.addresses = needs[:, :3].copy()
+        self.forward_size, self.gradient_size, self.is_complex = needs[:, 3:].max(0).tolist()
         self.outputs = programs[0].outputs
-        self.is_complex = any([program.is_complex for program in programs])  # noqa: C419
-        self.forward_size = max([program.forward_size for program in programs])
-        self.gradient_size = max([program.gradient_size for program in programs])

@@ -5,6 +5,7 @@ It is seen both as an array of numbers, where lane l of item i is ``i * lanes + 
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numba
@@ -38,7 +39,7 @@ def group_jobs(jobs: np.ndarray, programs: int, lanes: int) -> np.ndarray:
     return groups[:count]
 
 
-@entry_point(parallel=True)
+@partial(entry_point, parallel=True)
 def run_in_threads(memories: np.ndarray, work: tuple) -> None:
     # Numba cannot pass a nested tuple into a parallel loop whole.
     width, ticket, groups, jobs, addresses, weights, features, seeds, outputs, gradients = work
@@ -102,7 +103,7 @@ def run(
         for index in range(code[layout.STEPS]):
             step = after(steps, index * layout.STEP_SIZE)
             a, b = after(values, step[layout.A_KEPT + kind]), after(values, step[layout.B_KEPT + kind])
-            contract(code, step, a, b, after(values, step[layout.C_KEPT + kind]))
+            contract(code, step, a, b, after(values, step[layout.C_KEPT + kind]), ())
 
         last = after(steps, (code[layout.STEPS] - 1) * layout.STEP_SIZE)
         places = after(last, layout.STEP_SIZE)
@@ -130,7 +131,7 @@ def run(
             a, b = after(values, step[layout.A_KEPT]), after(values, step[layout.B_KEPT])
             a_bar, b_bar = after(adjoints, step[layout.A_BRIEF]), after(adjoints, step[layout.B_BRIEF])
             clear(a_bar, step[layout.A_DENSE])
-            contract_adjoint(code, step, a, b, a_bar, b_bar, after(adjoints, step[layout.C_BRIEF]))
+            contract_adjoint(code, step, a, b, after(adjoints, step[layout.C_BRIEF]), (a_bar, b_bar))
         _unbuild_blocks(code, instances, constants, values, adjoints)
         _write_gradients(memory, lanes, code, instances, sources, group, gradients)
 

@@ -8,14 +8,10 @@ An instance, one int64 row, is a template with its own inputs. All instances' re
 A plan is int32: a header, its steps, each output's place in the last tensor (−1 for a zero), then tables.
 A step computes C[i, j] = Σₖ A[i, k] B[k, j] for a sparse A. Each tensor has two addresses: one that it keeps,
 for a pass with gradients, and a brief one that later tensors reuse, for its adjoint or a pass without.
-A step's tables are
+A step's tables are the J offsets at which B[0, j] lies, then A's rows as panels, then its columns.
 
-    offsets (J)                  where B[0, j] lies
-    row starts (I + 1)           into the next table
-    row terms (entries, 2)       where A[i, k] lies, and B[k, 0]
-    column offsets (K)           where B[k, 0] lies
-    column starts (K + 1)        into the next table
-    column terms (entries, 2)    where A[i, k] lies, and C[i, 0]
+A panel is up to four entries of a line of A, and of its twin: a line with entries in the same places, or
+else the line itself. A row lies in C and its partners in B; a column lies in B and its partners in C.
 """
 
 # A template's header.
@@ -28,6 +24,9 @@ TEMPLATE_ADDRESS, CONSTANTS_ADDRESS, FIRST_REGISTER, FIRST_CONSTANT, FIRST_SOURC
 INSTANCES, STEPS, OUTPUTS, ALL_REGISTERS, ALL_CONSTANTS, KEPT_SIZE, BRIEF_SIZE, PLAN_HEADER = range(8)
 
 # A step. A brief address follows its kept one. A_DENSE is A's size if it is a tensor, 0 if it is a block.
-A_KEPT, A_BRIEF, B_KEPT, B_BRIEF, C_KEPT, C_BRIEF, A_DENSE, I_SIZE, J_SIZE, K_SIZE, TABLES, STEP_SIZE = range(
-    12
-)
+A_KEPT, A_BRIEF, B_KEPT, B_BRIEF, C_KEPT, C_BRIEF, A_DENSE, A_ENTRIES, I_SIZE, J_SIZE = range(10)
+OFFSETS, ROW_PANELS, COLUMN_PANELS, TABLES_END, STEP_SIZE = range(10, 15)
+
+# A panel, and each of its COUNT terms. ADDING says that an earlier panel has begun its lines.
+COUNT, ADDING, LINE, TWIN_LINE, PANEL_HEADER = range(5)
+PARTNER, ENTRY, TWIN_ENTRY, TERM_SIZE = range(4)

@@ -8,7 +8,7 @@ A leg's mask has bit p set if Pauli p can be non-zero there and can also reach a
 import numpy as np
 
 from qgnn.simulator import layout
-from qgnn.simulator.compiling import helper, inlined
+from qgnn.simulator.compiling import allocating, inlined
 from qgnn.simulator.lanes import after, at
 
 
@@ -26,20 +26,28 @@ def rank(mask: int, pauli: int) -> int:
     return (below & 1) + (below >> 1 & 1) + (below >> 2 & 1) + (below >> 3)
 
 
-@helper
-def position(row: int, column: int, first: int, last: int, previous: np.ndarray, masks: np.ndarray) -> int:
-    """An entry's index in its block's dense tensor, whose legs run (in, out) slot by slot; −1 if masked."""
-    index = 0
+@inlined
+def survives(row: int, column: int, first: int, last: int, previous: np.ndarray, masks: np.ndarray) -> bool:
+    """Whether the masks allow an entry of the block with these slots."""
+    allowed = 1
     for slot in range(first, last):
         shift = 2 * (last - 1 - slot)
-        for leg, pauli in ((previous[slot], column >> shift & 3), (slot, row >> shift & 3)):
-            if not masks[leg] >> pauli & 1:
-                return -1
-            index = index * rank(masks[leg], 4) + rank(masks[leg], pauli)
+        allowed &= masks[previous[slot]] >> (column >> shift & 3) & masks[slot] >> (row >> shift & 3)
+    return allowed == 1
+
+
+@inlined
+def position(row: int, column: int, first: int, last: int, previous: np.ndarray, masks: np.ndarray) -> int:
+    """An entry's index in its block's dense tensor, whose legs run (in, out) slot by slot."""
+    index = 0
+    for slot in range(first, last):
+        shift, entering, leaving = 2 * (last - 1 - slot), masks[previous[slot]], masks[slot]
+        index = index * rank(entering, 4) + rank(entering, column >> shift & 3)
+        index = index * rank(leaving, 4) + rank(leaving, row >> shift & 3)
     return index
 
 
-@helper
+@allocating
 def connect(starts: np.ndarray, wires: np.ndarray, final: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns ``previous`` and each leg's two blocks, and leaves each wire's last leg in ``final``."""
     origin = len(wires)
@@ -57,7 +65,7 @@ def connect(starts: np.ndarray, wires: np.ndarray, final: np.ndarray) -> tuple[n
     return previous, ends
 
 
-@helper
+@allocating
 def prune(
     instances: np.ndarray, chosen: np.ndarray, starts: np.ndarray, previous: np.ndarray, masks: np.ndarray
 ) -> np.ndarray:
@@ -74,7 +82,7 @@ def prune(
         kept[block] = 0
         for entry in range(total):
             row, column = np.int64(entries[3 * entry]), np.int64(entries[3 * entry + 1])
-            if position(row, column, first, last, previous, masks) >= 0:
+            if survives(row, column, first, last, previous, masks):
                 kept[block] += 1
                 for slot in range(first, last):
                     seen[slot] |= 1 << (row >> 2 * (last - 1 - slot) & 3)

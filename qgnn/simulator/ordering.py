@@ -6,15 +6,16 @@ Tensors 0…n−1 are the blocks and step s makes tensor n + s. Leg l has ``dims
 
 import numpy as np
 
-from qgnn.simulator.compiling import helper
+from qgnn.simulator import layout
+from qgnn.simulator.compiling import allocating, helper
 
 _MOST_SEARCHED_BLOCKS = 600
-_FEWEST_TRIALS, _MOST_TRIALS = 12, 400
+_FEWEST_TRIALS, _MOST_TRIALS = 4, 400
 # Reading a sparse entry from the tables costs about as much as this many multiply-adds.
 _ENTRY_COST = 4.0
 
 
-@helper
+@allocating
 def choose_order(dims: np.ndarray, ends: np.ndarray, entries: np.ndarray) -> tuple[np.ndarray, float, float]:
     """The cheapest of circuit order and some seeded greedy orders.
 
@@ -47,11 +48,11 @@ def choose_order(dims: np.ndarray, ends: np.ndarray, entries: np.ndarray) -> tup
     return best, numbers, tables
 
 
-@helper
+@allocating
 def _assess(
     pairs: np.ndarray, dims: np.ndarray, ends: np.ndarray, entries: np.ndarray, sizes: np.ndarray
 ) -> tuple[float, float, float]:
-    """An order's cost, numbers and table length. Puts each step's sparse operand first, and fills ``sizes``."""
+    """An order's cost, numbers and table length. Puts each step's A first, and fills ``sizes``."""
     count = len(entries)
     owners = ends.copy()
     cost, numbers, tables = 0.0, 0.0, 0.0
@@ -78,19 +79,25 @@ def _assess(
         if b < count:
             cost += _ENTRY_COST * entries[b] + sizes[b]
             numbers += sizes[b]
-            tables += 5 + sizes[b] + 4 * entries[b]
+            tables += _table_length(sizes[b], 1.0, 1.0, entries[b])
         listed = entries[a] if a < count else sizes[a]
         rows, columns = sizes[a] / shared, sizes[b] / shared
         sizes[count + step] = rows * columns
         cost += listed * (columns + _ENTRY_COST) + rows * columns + sizes[b]
         numbers += rows * columns
-        tables += columns + rows + 2 * shared + 2 + 4 * listed
+        tables += _table_length(rows, shared, columns, listed)
     if count == 1:
-        return 0.0, sizes[0], 5 + sizes[0] + 4 * entries[0]
+        return 0.0, sizes[0], _table_length(sizes[0], 1.0, 1.0, entries[0])
     return cost, numbers, tables
 
 
 @helper
+def _table_length(i: float, k: float, j: float, entries: float) -> float:
+    """At most this many: as if no line had a twin."""
+    return j + layout.PANEL_HEADER * (i + k + entries / 2) + 2 * layout.TERM_SIZE * entries
+
+
+@allocating
 def _greedy(dims: np.ndarray, ends: np.ndarray, block_sizes: np.ndarray, trial: int) -> np.ndarray:
     """Always joins the neighbours whose product grows least, with some chance in it after the first trial."""
     count = len(block_sizes) // 2

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
+from operator import attrgetter, itemgetter
 
 import numpy as np
 
@@ -29,8 +30,8 @@ def memory_limit() -> float:
 def check_memory(needed: float, subject: str) -> None:
     if not needed <= memory_limit():
         raise InputError(
-            f"{subject} would need about {needed / 1e9:.3g} GB, above the limit of {memory_limit() / 1e9:g} GB "
-            f"({LIMIT_VARIABLE} can raise it to {_HIGHEST_LIMIT_GB:g})"
+            f"{subject} would need about {needed / 1e9:.3g} GB, above the limit of "
+            f"{memory_limit() / 1e9:g} GB ({LIMIT_VARIABLE} can raise it to {_HIGHEST_LIMIT_GB:g})"
         )
 
 
@@ -45,20 +46,22 @@ class Program:
 
     def __init__(self, blocks: Sequence[Block], measured: np.ndarray, words: np.ndarray) -> None:
         # Equal blocks, such as a molecule's bonds of one type, are built once.
-        keys = [(block.template.addresses, block.sources.tobytes()) for block in blocks]
-        distinct = dict(zip(keys, blocks, strict=True))
-        numbers = {key: number for number, key in enumerate(sorted(distinct, key=lambda key: key[0]))}
-        self.templates = [distinct[key].template for key in numbers]
+        templates, wires, sources = zip(*blocks, strict=True)
+        keys = list(zip([template.addresses for template in templates], sources, strict=True))
+        distinct = dict(zip(keys, templates, strict=True))
+        numbers = {key: number for number, key in enumerate(sorted(distinct, key=itemgetter(0)))}
+        self.templates = [distinct[key] for key in numbers]
         self.sources = np.frombuffer(b"".join([key[1] for key in numbers])).reshape(-1, 3)
         self.instances = np.empty((len(numbers), layout.INSTANCE_SIZE), np.int64)
         self.instances[:, :2] = [key[0] for key in numbers]
-        wires = [wire for block in blocks for wire in block.wires]
-        self.code, needed = plan(
+        slots = list(chain.from_iterable(wires))
+        self.code, needed, addresses = plan(
             self.instances,
+            self.sources,
             np.array([numbers[key] for key in keys]),
-            np.array([0, *accumulate([len(block.wires) for block in blocks])]),
-            np.array(wires),
-            max(wires) + 1,
+            np.array([0, *accumulate(map(len, wires))]),
+            np.array(slots),
+            max(slots) + 1,
             measured,
             words,
             memory_limit(),
@@ -67,10 +70,10 @@ class Program:
             check_memory(needed, "one sample of this circuit")
         constants, kept, brief = self.code[layout.ALL_CONSTANTS : layout.PLAN_HEADER].tolist()
         self.outputs = len(words)
-        self.is_complex = any(template.is_complex for template in self.templates)
-        self.forward_size = constants + brief
+        self.is_complex = any(map(attrgetter("is_complex"), self.templates))
         self.gradient_size = constants + brief + kept
-        self.addresses = (self.code.ctypes.data, self.instances.ctypes.data, self.sources.ctypes.data)
+        # One row of numbers, so that a batch of different programs is gathered in one call.
+        self.needs = np.array([*addresses, constants + brief, self.gradient_size, self.is_complex])
 
     @property
     def steps(self) -> np.ndarray:
@@ -80,9 +83,7 @@ class Program:
     @property
     def multiply_adds(self) -> int:
         """The contraction's cost for one job without gradients; with them it is three times this."""
-        steps = self.steps.astype(np.int64)
-        entries = self.code[steps[:, layout.TABLES] + steps[:, layout.J_SIZE] + steps[:, layout.I_SIZE]]
-        return int(entries @ steps[:, layout.J_SIZE])
+        return int(self.steps[:, layout.A_ENTRIES].astype(np.int64) @ self.steps[:, layout.J_SIZE])
 
     def __repr__(self) -> str:
         return (

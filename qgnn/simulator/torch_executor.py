@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -17,18 +18,17 @@ from qgnn.simulator.program import Program
 _decoded: WeakKeyDictionary[Program, dict[torch.device, _DecodedProgram]] = WeakKeyDictionary()
 
 
-def run_jobs(jobs: Jobs, weights: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-    """(jobs, outputs). All jobs of one program run as one batch."""
-    order = np.argsort(jobs.table[:, PROGRAM], kind="stable")
-    present, counts = np.unique(jobs.table[:, PROGRAM], return_counts=True)
-    table = torch.as_tensor(jobs.table[order], device=weights.device)
+def run_jobs(jobs: Jobs, features: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
+    """(members, samples, outputs). All jobs of one program run as one batch."""
+    device, order = features.device, np.argsort(jobs.table[:, PROGRAM], kind="stable")
+    present, counts = (array.tolist() for array in np.unique(jobs.table[:, PROGRAM], return_counts=True))
+    table = torch.as_tensor(jobs.table[order], device=device)
+    columns = [weight.reshape(jobs.shape[0], -1)[table[:, WEIGHTS]] for weight in weights]
     # The last column is what a source without a position reads.
-    values = torch.cat(
-        [weights[table[:, WEIGHTS]], features[table[:, FEATURES]], weights.new_zeros(len(order), 1)], 1
-    )
-    parts = zip(present, values.split(counts.tolist()), table[:, VARIANT].split(counts.tolist()), strict=True)
-    outputs = [_decode(jobs.programs[number], weights.device)(*part) for number, *part in parts]
-    return torch.cat(outputs)[torch.as_tensor(np.argsort(order), device=weights.device)]
+    values = torch.cat([*columns, features[table[:, FEATURES]], features.new_zeros(len(order), 1)], 1)
+    parts = zip(present, values.split(counts), table[:, VARIANT].split(counts), strict=True)
+    outputs = torch.cat([_decode(jobs.programs[number], device)(*part) for number, *part in parts])
+    return outputs[torch.as_tensor(np.argsort(order), device=device)].unflatten(0, jobs.shape)
 
 
 def _decode(program: Program, device: torch.device) -> _DecodedProgram:
@@ -103,18 +103,20 @@ class _DecodedProgram:
 
     @staticmethod
     def _step(code: np.ndarray, step: np.ndarray) -> _Step:
-        rows, width, columns = step[layout.I_SIZE], step[layout.J_SIZE], step[layout.K_SIZE]
-        tables = code[step[layout.TABLES] :]
-        entries = tables[width + rows]
-        lines, starts, terms = np.split(tables[width + rows + 1 + 2 * entries :], [columns, 2 * columns + 1])
-        terms = terms[: 2 * entries].reshape(-1, 2)
-        places = np.full((rows, columns), -1)
+        width, cursor, end = step[[layout.J_SIZE, layout.COLUMN_PANELS, layout.TABLES_END]].tolist()
         first = 0 if step[layout.A_DENSE] else step[layout.A_KEPT]
-        places[terms[:, 1] // width, np.arange(columns).repeat(np.diff(starts))] = first + terms[:, 0]
+        columns: dict[int, np.ndarray] = defaultdict(lambda: np.full(step[layout.I_SIZE], -1))
+        while cursor < end:
+            panel = code[cursor : cursor + layout.PANEL_HEADER]
+            terms = code[cursor + layout.PANEL_HEADER :][: layout.TERM_SIZE * panel[layout.COUNT]]
+            terms = terms.reshape(-1, layout.TERM_SIZE)
+            for line, entry in ((layout.LINE, layout.ENTRY), (layout.TWIN_LINE, layout.TWIN_ENTRY)):
+                columns[panel[line]][terms[:, layout.PARTNER] // width] = first + terms[:, entry]
+            cursor += layout.PANEL_HEADER + terms.size
+        places, lines = np.stack(list(columns.values()), 1), np.array(list(columns))
+        offsets = code[step[layout.OFFSETS] :][:width]
         a, b, c = step[[layout.A_KEPT, layout.B_KEPT, layout.C_KEPT]].tolist()
-        return _Step(
-            a, b, c, _indices(places), torch.tensor(places >= 0), _indices(lines), _indices(tables[:width])
-        )
+        return _Step(a, b, c, _indices(places), torch.tensor(places >= 0), _indices(lines), _indices(offsets))
 
     def __call__(self, values: torch.Tensor, variants: torch.Tensor) -> torch.Tensor:
         registers = torch.cat([build(values, variants) for build in self.builders], 1)

@@ -101,7 +101,7 @@ def test_readout_error_confuses_the_outcomes(backend):
     ],
 )
 def test_noise_that_matches_nothing_is_an_error(noise):
-    with pytest.raises(InputError, match="matches no gate|not measured"):
+    with pytest.raises(InputError, match=r"matches no gate|not measured"):
         layer_of(circuit_with(), ["a", "b"], {"weights": 2}, noise)(samples(1, 1))
 
 

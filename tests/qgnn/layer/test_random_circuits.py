@@ -6,14 +6,20 @@ import pytest
 import torch
 from scipy.stats import unitary_group
 
-from qgnn.simulator import execute, torch_executor
+from qgnn.simulator import execute
 from tests.layers import check_against_pennylane, layer_of, samples
 from tests.oracle import CHANNELS
 
-FIXED = "X Y Z H S T SX CNOT CZ CY CH SWAP ISWAP SISWAP ECR CSWAP Toffoli CCZ QubitSum QubitCarry".split()
-TURNING = """RX RY RZ PhaseShift U1 U2 U3 Rot CRX CRY CRZ CRot ControlledPhaseShift CPhaseShift00 CPhaseShift01
-    CPhaseShift10 IsingXX IsingYY IsingZZ IsingXY PSWAP SingleExcitation SingleExcitationPlus SingleExcitationMinus
-    DoubleExcitation DoubleExcitationPlus DoubleExcitationMinus OrbitalRotation FermionicSWAP""".split()
+FIXED = [
+    *("X", "Y", "Z", "H", "S", "T", "SX", "CNOT", "CZ", "CY", "CH", "SWAP", "ISWAP", "SISWAP", "ECR"),
+    *("CSWAP", "Toffoli", "CCZ", "QubitSum", "QubitCarry"),
+]
+TURNING = [
+    *("RX", "RY", "RZ", "PhaseShift", "U1", "U2", "U3", "Rot", "CRX", "CRY", "CRZ", "CRot", "PSWAP"),
+    *("ControlledPhaseShift", "CPhaseShift00", "CPhaseShift01", "CPhaseShift10", "FermionicSWAP"),
+    *("IsingXX", "IsingYY", "IsingZZ", "IsingXY", "OrbitalRotation"),
+    *(f"{order}Excitation{kind}" for order in ("Single", "Double") for kind in ("", "Plus", "Minus")),
+]
 
 
 def named(name):
@@ -131,10 +137,7 @@ def test_pennylane_backend(seed):
 
 @pytest.mark.parametrize("seed", range(32, 40))
 def test_torch_executor(seed, monkeypatch):
-    def on_torch(weights, features, jobs):
-        return torch_executor.run_jobs(jobs, weights, features).unflatten(0, jobs.shape)
-
-    monkeypatch.setattr(execute._Simulation, "apply", on_torch)
+    monkeypatch.setattr(execute, "needs_torch_executor", lambda tensor: True)
     check_drawn(seed)
 
 

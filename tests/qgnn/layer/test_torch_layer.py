@@ -6,6 +6,7 @@ import numpy as np
 import pennylane as qml
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 from qgnn import InputError, NoisyTorchLayer
 from tests.layers import BIT_FLIP, check_against_pennylane, layer_of, samples
@@ -132,9 +133,16 @@ def test_second_derivatives_and_torch_func_are_right(layer):
     assert_same(torch.func.jacrev(layer)(inputs), torch.autograd.functional.jacobian(layer, inputs))
 
 
+def test_forward_mode_keeps_its_tangent(layer):
+    inputs, tangent = samples(2, 3).detach(), samples(2, 3, seed=1).detach()
+    with torch.no_grad(), forward_ad.dual_level():
+        pushed = forward_ad.unpack_dual(layer(forward_ad.make_dual(inputs, tangent))).tangent
+    assert_same(pushed, torch.tensordot(torch.autograd.functional.jacobian(layer, inputs), tangent))
+
+
 def test_a_first_call_in_inference_mode_does_not_spoil_training():
     def circuit(inputs, weight):
-        qml.RY(torch.sin(inputs[..., 0] * torch.tensor(0.37).double()) * weight, 0)
+        qml.RY(torch.sin(inputs[..., 0] * torch.tensor(0.37, dtype=torch.float64)) * weight, 0)
         return qml.expval(2 * qml.Z(0)), qml.probs(0)
 
     layer = layer_of(circuit, 1, {"weight": ()})

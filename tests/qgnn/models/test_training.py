@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import qgnn
 from datamodules import DiabetesDataModule, QM9DataModule
 from qgnn.data import unpack
-from qgnn.simulator import execute, torch_executor
+from qgnn.simulator import execute
 from tests.oracle import assert_same
 
 
@@ -100,11 +100,7 @@ def test_the_torch_executor_equals_the_kernel_on_a_stack(build, data, monkeypatc
     )
     stacked = qgnn.stack(models)
     expected = stacked(inputs[0]), qgnn.jacobian(stacked, inputs[0])
-    monkeypatch.setattr(
-        execute._Simulation,
-        "apply",
-        lambda w, f, jobs: torch_executor.run_jobs(jobs, w, f).unflatten(0, jobs.shape),
-    )
+    monkeypatch.setattr(execute, "needs_torch_executor", lambda tensor: True)
     torch.testing.assert_close(
         (stacked(inputs[0]), qgnn.jacobian(stacked, inputs[0])), expected, atol=1e-12, rtol=0
     )

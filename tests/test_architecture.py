@@ -1,0 +1,64 @@
+"""Imports point one way, as docs/architecture.md draws them."""
+
+import ast
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SIMULATION = {"qgnn.noise", "qgnn.simulator", "qgnn.layer"}
+TRAINING = SIMULATION | {"qgnn.data", "qgnn.models"}
+MAY_IMPORT = {
+    "qgnn.errors": set(),
+    "qgnn.noise": set(),
+    "qgnn.theory": set(),
+    "qgnn.simulator": set(),
+    "qgnn.data": set(),
+    "qgnn.layer": SIMULATION,
+    "qgnn.device": SIMULATION,
+    "qgnn.models": TRAINING,
+    "qgnn.runs": TRAINING,
+    "qgnn.studies": TRAINING | {"qgnn.runs", "qgnn.theory"},
+    "qgnn.cli": TRAINING | {"qgnn.runs", "qgnn.studies"},
+    "datamodules": {"qgnn.data", "qgnn.models"},
+    "callbacks": {"qgnn.data", "qgnn.models", "qgnn.runs"},
+}
+OURS = ("qgnn", "datamodules", "callbacks")
+ONLY_LIBRARIES = {
+    "qgnn.theory": {"numpy", "scipy"},
+    "qgnn.simulator": {"numpy", "torch", "numba", "llvmlite"},
+    "qgnn.layer": {"numpy", "torch", "pennylane", "cloudpickle"},
+}
+
+
+def imports_of(part):
+    base = ROOT.joinpath(*part.split("."))
+    for path in base.rglob("*.py") if base.is_dir() else [base.with_suffix(".py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{path} has a relative import"
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def part_of(name):
+    return ".".join(name.split(".")[: 2 if name.startswith("qgnn.") else 1])
+
+
+def test_every_part_has_a_place():
+    found = {f"qgnn.{path.stem}" for path in (ROOT / "qgnn").iterdir() if path.suffix in ("", ".py")}
+    assert {name for name in found if "__" not in name} == {name for name in MAY_IMPORT if "." in name}
+
+
+@pytest.mark.parametrize("part", MAY_IMPORT)
+def test_a_part_imports_only_those_below_it(part):
+    imported = {part_of(name) for name in imports_of(part) if name.split(".")[0] in OURS}
+    assert imported <= MAY_IMPORT[part] | {part, "qgnn.errors"}
+
+
+@pytest.mark.parametrize("part", ONLY_LIBRARIES)
+def test_the_lower_parts_know_few_libraries(part):
+    imported = {name.split(".")[0] for name in imports_of(part)}
+    assert imported - sys.stdlib_module_names - {"qgnn"} <= ONLY_LIBRARIES[part]
