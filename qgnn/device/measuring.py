@@ -71,7 +71,7 @@ def sample_state(
 
 
 def _measure(measurement: MeasurementProcess, state: Any) -> Any:
-    """PennyLane's ``measure``, but for its gradients: NaN if a probability is 0, and 0 for a sparse matrix."""
+    """Avoids the gradients of PennyLane's ``measure``: NaN at a probability of 0, 0 for a sparse matrix."""
     is_batched, observable = _is_batched(state), measurement.obs
     is_mean = isinstance(measurement, kinds.ExpectationMP)
     if (
