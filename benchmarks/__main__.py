@@ -1,6 +1,6 @@
 """Times qgnn, beside its peers where it has any, and prints Markdown. Run it on an otherwise idle machine.
 
-The peers on JAX come with `pip install -e ".[peers]"`. The exit status is 1 if an answer differs or a run fails.
+The peers on JAX come with `pip install -e ".[peers]"`. It exits with 1 if an answer differs or a run fails.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--all-settings", action="store_true", help="try each contractor, scanned and unrolled"
     )
-    parser.add_argument("--seconds", type=float, default=75, help="a peer's time for one case (default: 75)")
+    parser.add_argument("--seconds", type=float, default=60, help="a peer's time for a circuit (default: 60)")
     parser.add_argument("--gigabytes", type=float, default=8, help="a peer's memory (default: 8)")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

@@ -1,4 +1,4 @@
-"""Runs contenders on the same cases, one process after another, and sets their times and answers side by side."""
+"""Runs contenders on the same cases, one process after another, and compares their times and answers."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -22,10 +22,10 @@ _COLUMNS = (
     "Largest difference",
 )
 _NOTE = (
-    "Times are of forward and backward, the median over changing batches. The first call includes tracing, planning "
-    "and compiling, or loading qgnn's cached kernels. Peak memory is the whole process's, imports included. The "
-    "difference is from qgnn's predictions and gradient. † Timed on the samples given, and extrapolated in "
-    "proportion; the first call is for those samples alone."
+    "Times are of forward and backward, the median over changing batches. The first call includes tracing, "
+    "planning and compiling, or loading qgnn's cached kernels. Peak memory is the whole process's, imports "
+    "included. The difference is from qgnn's predictions and gradient. † Timed on that many samples, and "
+    "extrapolated in proportion; the first call is for those samples alone."
 )
 
 
@@ -69,4 +69,5 @@ def _rows(
 def _run(contender: Contender, case: Case, options: Namespace) -> Finished | Stopped:
     if contender.missing:
         return Stopped(f"needs {', '.join(contender.missing)}: install qgnn[peers]")
-    return isolated(partial(contender.measure, case), options.seconds, options.gigabytes * 1e9)
+    seconds = options.seconds * case.compilations
+    return isolated(partial(contender.measure, case), seconds, options.gigabytes * 1e9)

@@ -107,7 +107,7 @@ CONTRACTORS = ("greedy", "plain", "cotengra")
 
 def peers(all_settings: bool) -> list[Contender]:
     if not all_settings:
-        return [DEFAULT_MIXED, pennylane_jax(), tensorcircuit("greedy")]
+        return [DEFAULT_MIXED, pennylane_jax(), tensorcircuit("cotengra")]
     return [
         DEFAULT_MIXED,
         *[pennylane_jax(scan) for scan in (False, True)],

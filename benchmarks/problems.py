@@ -18,7 +18,7 @@ from qgnn.models.molecule_circuit import encode
 from qgnn.noise import Noise
 
 BETA = 0.01
-_BATCHES = 16
+_BATCHES, _MOLECULES = 16, 2
 
 Batch = tuple[Any, torch.Tensor]
 Answer = tuple[np.ndarray, np.ndarray]
@@ -57,7 +57,9 @@ class Case(NamedTuple):
     """A problem by name. ``build`` takes the backend.
 
     sample: how many of a batch's samples the peers run, if not all.
-    scan: whether the JAX peers compile one layer and loop over it.
+    scan: whether the JAX peers compile one layer and loop over it. That runs slower than the
+        unrolled circuit, so it is only for those that would not compile within the budget.
+    compilations: how many circuits a JAX peer compiles, each with a time budget of its own.
     """
 
     name: str
@@ -65,6 +67,7 @@ class Case(NamedTuple):
     batch_size: int
     sample: int | None = None
     scan: bool = False
+    compilations: int = 1
 
 
 def gradient_step(
@@ -96,11 +99,18 @@ def qm9(atoms: int, batch_size: int = 16) -> Case:
         data = QM9DataModule(atoms, n_train=max(80, batch_size), n_test=1)
         return fitted_to(QuantumGNN(noise=Noise("bit_flip", 0.05), backend=backend), data, batch_size)
 
-    return Case(f"{batch_size} molecules of {atoms} atoms", build, batch_size, sample=2)
+    return Case(
+        f"{batch_size} molecules of {atoms} atoms",
+        build,
+        batch_size,
+        sample=_MOLECULES,
+        compilations=_MOLECULES,
+    )
 
 
 def circuit(family: str, wires: int, depth: int, batch_size: int, **peers: Any) -> Case:
     name = f"{family}, {wires} wires, depth {depth}, batch {batch_size}"
+    name += " (JAX scans the layers)" if peers.get("scan") else ""
     return Case(name, partial(_circuit_problem, family, wires, depth, batch_size), batch_size, **peers)
 
 

@@ -1,4 +1,4 @@
-"""A model's quantum function as a PennyLane user would run it: a plain QNode on torch, with noise inserted."""
+"""A model's quantum function as PennyLane users run it: a plain QNode on torch, with noise inserted."""
 
 from collections.abc import Callable
 from typing import Any

@@ -9,13 +9,13 @@ from qgnn.noise import CHANNELS
 
 _UNTUNED = [
     circuit("entangling", 2, 2, 1),
-    circuit("ladder", 2, 20, 256, scan=True),
+    circuit("ladder", 2, 20, 256),
     circuit("ising", 4, 20, 1, scan=True),
     circuit("entangling", 4, 2, 256),
-    circuit("ising", 6, 6, 32, scan=True),
+    circuit("ising", 6, 4, 32),
     circuit("ladder", 8, 20, 1, scan=True),
     circuit("ising", 10, 2, 1),
-    circuit("ladder", 10, 2, 256),
+    circuit("ladder", 10, 2, 256, sample=2),
 ]
 
 

@@ -12,7 +12,7 @@ from benchmarks.timing import timed
 from qgnn.runs import resolve_config, train_stack, with_member
 
 _BETAS = (0, 1e-4, 3e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
-_SWEEP = ("sweep", "fig3", "--model.noise.channel=[depolarizing,bit_flip]", "--out", "out")
+_SWEEP = ("sweep", "fig3", "--model.noise.channel=bit_flip", "--out", "out")
 
 
 def sweeps() -> None:
@@ -22,14 +22,24 @@ def sweeps() -> None:
         ["Config", "Runs", "Time", "A run", "In the kernels"],
         (_stack(name, seeds) for name, seeds in {"diabetes": 10, "qm9_ha8": 5}.items()),
     )
-    one, two = _sweep(1), _sweep(2)
+    with TemporaryDirectory() as first, TemporaryDirectory() as second:
+        runs = {1: time_qgnn(first, *_SWEEP, "--workers=1"), 2: time_qgnn(second, *_SWEEP, "--workers=2")}
+        fixed, _ = time_qgnn(second, *_SWEEP)
+    one, _ = runs[1]
     print_table(
-        f"`qgnn {' '.join(_SWEEP)}`, with its start-up and report",
-        ["Workers", "Time", "Speed-up", "Peak memory of a process"],
+        f"`qgnn {' '.join(_SWEEP)}`",
+        ["Workers", "Time", "Speed-up", "Speed-up without start-up and report", "Peak memory of a process"],
         [
-            [n, duration(seconds), ratio(one[0] / seconds), memory(size)]
-            for n, (seconds, size) in ((1, one), (2, two))
+            [
+                workers,
+                duration(seconds),
+                ratio(one / seconds),
+                ratio((one - fixed) / (seconds - fixed)),
+                memory(size),
+            ]
+            for workers, (seconds, size) in runs.items()
         ],
+        f"Start-up and the report take {duration(fixed)}: the same command with every run already finished.",
     )
 
 
@@ -46,8 +56,3 @@ def _stack(name: str, seeds: int) -> list[object]:
         duration(seconds / len(members)),
         f"{meter.seconds / seconds:.0%}",
     ]
-
-
-def _sweep(workers: int) -> tuple[float, float]:
-    with TemporaryDirectory() as folder:
-        return time_qgnn(folder, *_SWEEP, "--workers", str(workers))
