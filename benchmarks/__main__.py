@@ -36,7 +36,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--all-settings", action="store_true", help="try each contractor, scanned and unrolled"
     )
-    parser.add_argument("--seconds", type=float, default=60, help="a peer's time for a circuit (default: 60)")
+    parser.add_argument("--seconds", type=float, default=75, help="a peer's time for a circuit (default: 75)")
     parser.add_argument("--gigabytes", type=float, default=8, help="a peer's memory (default: 8)")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

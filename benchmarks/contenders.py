@@ -106,6 +106,7 @@ CONTRACTORS = ("greedy", "plain", "cotengra")
 
 
 def peers(all_settings: bool) -> list[Contender]:
+    # cotengra matched greedy on the unrolled regressor, and beat it on a molecule and in a scan.
     if not all_settings:
         return [DEFAULT_MIXED, pennylane_jax(), tensorcircuit("cotengra")]
     return [

@@ -108,10 +108,10 @@ def qm9(atoms: int, batch_size: int = 16) -> Case:
     )
 
 
-def circuit(family: str, wires: int, depth: int, batch_size: int, **peers: Any) -> Case:
+def circuit(family: str, wires: int, depth: int, batch_size: int, scan: bool = False) -> Case:
     name = f"{family}, {wires} wires, depth {depth}, batch {batch_size}"
-    name += " (JAX scans the layers)" if peers.get("scan") else ""
-    return Case(name, partial(_circuit_problem, family, wires, depth, batch_size), batch_size, **peers)
+    name += " (JAX scans the layers)" if scan else ""
+    return Case(name, partial(_circuit_problem, family, wires, depth, batch_size), batch_size, scan=scan)
 
 
 def _circuit_problem(family: str, wires: int, depth: int, batch_size: int, backend: str) -> Problem:

@@ -15,7 +15,7 @@ _UNTUNED = [
     circuit("ising", 6, 4, 32),
     circuit("ladder", 8, 20, 1, scan=True),
     circuit("ising", 10, 2, 1),
-    circuit("ladder", 10, 2, 256, sample=2),
+    circuit("ladder", 10, 2, 256),
 ]
 
 
