@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import math
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -18,11 +17,10 @@ from tqdm import tqdm
 from datamodules.cells import is_number
 from datamodules.reader import Row, TableReader
 from qgnn.errors import InputError
+from qgnn.spreadsheet import without_formulas
 
 _ADDED_COLUMNS = ("prediction", "reason")
 _CHUNK = 512
-# A spreadsheet set to another delimiter starts a new cell after each ; or tab.
-_FORMULA_START = re.compile(r'^(?=[\s"]*[=+\-@])|[;\t\r\n](?=[ "]*[=+\-@])')
 
 
 def write_predictions(
@@ -56,7 +54,7 @@ def write_predictions(
 
 def as_text(cell: str) -> str:
     """The cell, with an apostrophe wherever a spreadsheet would start a formula."""
-    return cell if is_number(cell) else _FORMULA_START.sub(r"\g<0>'", cell)
+    return cell if is_number(cell) else without_formulas(cell)
 
 
 def _results(

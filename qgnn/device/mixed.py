@@ -24,6 +24,15 @@ from qgnn.simulator.program import check_memory
 _log = logging.getLogger("qgnn.device")
 
 
+class _Name(str):
+    """Also equals "default.mixed", which is how ``transpile`` knows a state to be a density matrix."""
+
+    def __eq__(self, other: object) -> bool:
+        return other in (str(self), "default.mixed")
+
+    __hash__ = str.__hash__
+
+
 @simulator_tracking
 @single_tape_support
 class MixedDevice(DefaultMixed):
@@ -48,7 +57,7 @@ class MixedDevice(DefaultMixed):
 
     @property
     def name(self) -> str:
-        return "qgnn.mixed"
+        return _Name("qgnn.mixed")
 
     def execute(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None

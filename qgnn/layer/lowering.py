@@ -13,7 +13,7 @@ from pennylane.operation import Channel, Operator
 
 from qgnn.errors import InputError
 from qgnn.layer.bindings import Bindings, as_tensor
-from qgnn.layer.placement import PREPARATIONS, WITHOUT_EFFECT, Location, decomposition
+from qgnn.layer.placement import PENNYLANE_CHANNELS, PREPARATIONS, WITHOUT_EFFECT, Location, decomposition
 from qgnn.simulator import Primitive, Rotation, Source, Transfer, Variable
 from qgnn.simulator.pauli import pauli_vector, transfer_matrix
 
@@ -35,6 +35,7 @@ _ROTATIONS = {
     *("CRX", "CRY", "CRZ", "ControlledPhaseShift", "SingleExcitation"),
 }
 _WIDEST_PREFERRED_MATRIX, _WIDEST_MATRIX, _WIDEST_PREPARATION = 3, 5, 10
+_PLAIN_CHANNELS = {*PENNYLANE_CHANNELS.values(), qml.PhaseFlip}
 _ROUNDING = 2e-15
 _generators: dict[tuple, list[tuple[tuple[int, ...], float]]] = {}
 
@@ -88,6 +89,12 @@ class Lowering:
             raise UnsupportedError(f"{name} as a gate")
         if isinstance(operation, PREPARATIONS) and self._used.isdisjoint(operation.wires):
             return self._preparation(operation, wires)
+        if type(operation) in _PLAIN_CHANNELS and isinstance(operation.data[0], float):
+            return [Transfer(wires, _channel_matrix(type(operation), operation.data[0]))]
+        if type(operation) is qml.Rot:
+            # As its decomposition says, without the cost of making three gates.
+            angles = [Source(*self._bindings.sources(angle, name)[0].tolist()) for angle in operation.data]
+            return [Rotation(wires, (axis,), angle) for axis, angle in zip((3, 2, 3), angles, strict=True)]
         if isinstance(operation, Channel):
             return [self._matrix(operation, operation.kraus_matrices(), wires)]
         is_narrow = len(wires) <= _WIDEST_PREFERRED_MATRIX
@@ -160,6 +167,11 @@ def _rotations_of(gate: Operator) -> list[tuple[tuple[int, ...], float]]:
             terms = pauli_terms(qml.matrix(gate.generator(), wire_order=gate.wires))
         _generators[key] = [(word, -2 * coefficient) for word, coefficient in terms if any(word)]
     return _generators[key]
+
+
+@lru_cache(maxsize=256)
+def _channel_matrix(channel: Any, rate: float) -> np.ndarray:
+    return _constant_matrix(np.array(channel.compute_kraus_matrices(rate), np.complex128).tobytes(), 1)
 
 
 @lru_cache(maxsize=256)

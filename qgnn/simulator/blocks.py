@@ -66,6 +66,12 @@ def fuse(primitives: Iterable[Primitive]) -> list[Block]:
                 settle(wire)
             run = None
         if run is None or run is not latest.get(wires[1]) or len(run.wires) != len(wires):
+            # Turns on both wires multiply a block's entries, so one goes to an earlier block that has none.
+            if all(_has_turns(waiting.get(wire, ())) for wire in wires):
+                for wire in [
+                    wire for wire in wires if wire in latest and not _has_turns(latest[wire].primitives)
+                ][:1]:
+                    settle(wire)
             run = _Run(wires, [])
             runs.append(run)
         for wire in wires:
@@ -75,6 +81,10 @@ def fuse(primitives: Iterable[Primitive]) -> list[Block]:
     for wire in list(waiting):
         settle(wire)
     return [_block(run) for run in runs]
+
+
+def _has_turns(primitives: Iterable[Primitive]) -> bool:
+    return any(isinstance(primitive, Rotation) and len(primitive.wires) == 1 for primitive in primitives)
 
 
 def _block(run: _Run) -> Block:

@@ -14,14 +14,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qgnn.errors import InputError
+from qgnn.spreadsheet import without_formulas
 from qgnn.studies.sweep.plan import Task
 from qgnn.studies.sweep.results import MANIFEST
 from qgnn.studies.sweep.store import EVENTS, FORMAT, RunStore, replace_file, writing_to
 
 TABLE, CURVES, FAILURES = "results.csv", "tensorboard", "failures.txt"
 _LABEL_LENGTH = 200
-# A spreadsheet that expects another delimiter also begins a cell after a semicolon or tab.
-_BEFORE_A_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[-=+@])')
 
 
 class Row(NamedTuple):
@@ -97,7 +96,7 @@ def _cell(value: object) -> object:
     if value is None or isinstance(value, Real):
         return value
     text = json.dumps(value, default=str) if isinstance(value, list | tuple | dict) else str(value)
-    return _BEFORE_A_FORMULA.sub(r"\1'", text)
+    return without_formulas(text)
 
 
 def _label(settings: dict[str, Any], run_id: str) -> str:

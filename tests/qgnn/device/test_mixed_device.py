@@ -404,3 +404,14 @@ def test_a_pickled_device_counts_each_execution_once():
     with qml.Tracker(device) as tracker:
         assert device.execute(qml.tape.QuantumScript([qml.X(0)], [qml.expval(qml.Z(0))])) == -1
     assert tracker.totals["executions"] == tracker.totals["batches"] == 1
+
+
+def test_a_transpiled_state_is_reordered_as_a_density_matrix():
+    def circuit():
+        qml.RY(0.4, 0)
+        qml.RX(1.1, 1)
+        qml.CNOT([0, 2])
+        return qml.state()
+
+    ours, theirs = (qml.QNode(circuit, qml.device(name, wires=3)) for name in ("qgnn.mixed", "default.mixed"))
+    np.testing.assert_allclose(qml.transforms.transpile(ours, [(0, 1), (1, 2)])(), theirs(), atol=1e-12)
