@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dis
 import random
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Set
 from enum import Enum
 from functools import cache, partial
 from pathlib import PurePath
@@ -122,8 +122,7 @@ class _Walk:
         if isinstance(value, Enum | PurePath | np.ufunc | np.dtype | torch.dtype | torch.device):
             return value
         if isinstance(value, type):
-            own = [vars(base) for base in value.__mro__ if not _is_library(base.__module__)]
-            return value, *map(self._named, own)
+            return self._class(value)
         if isinstance(value, ModuleType):
             return value, self._named(vars(value))
         return self._instance(value)
@@ -140,13 +139,22 @@ class _Walk:
         state = vars(value)
         if _is_library(kind.__module__):
             return kind, self.visit(state)
+        not_run = {"__init__"}
         if isinstance(value, torch.nn.Module):
             state = state | value._parameters | value._buffers | value._modules
-        return self.visit(kind), self._named(state)
+            # A circuit often reads settings of the network that holds it, but does not call that network.
+            if any(isinstance(module, qml.qnn.TorchLayer) for module in value.modules()):
+                not_run |= {"forward", "__call__"}
+        return self._class(kind, not_run), self._named(state)
 
-    def _named(self, attributes: Mapping[str, Any]) -> Any:
+    def _class(self, kind: type, not_run: Set[str] = frozenset()) -> Any:
+        own = [vars(base) for base in kind.__mro__ if not _is_library(base.__module__)]
+        return kind, *[self._named(attributes, not_run) for attributes in own]
+
+    def _named(self, attributes: Mapping[str, Any], left_out: Set[str] = frozenset()) -> Any:
         self.filtered = True
-        return tuple((name, self.visit(attributes[name])) for name in sorted(self.names & attributes.keys()))
+        names = sorted(self.names.intersection(attributes) - left_out)
+        return tuple((name, self.visit(attributes[name])) for name in names)
 
 
 @cache

@@ -90,7 +90,7 @@ class Lowering:
         if isinstance(operation, PREPARATIONS) and self._used.isdisjoint(operation.wires):
             return self._preparation(operation, wires)
         if type(operation) in _PLAIN_CHANNELS and isinstance(operation.data[0], float):
-            return [Transfer(wires, _channel_matrix(type(operation), operation.data[0]))]
+            return [Transfer(wires, _channel_matrix(name, operation.data[0]))]
         if type(operation) is qml.Rot:
             # As its decomposition says, without the cost of making three gates.
             angles = [Source(*self._bindings.sources(angle, name)[0].tolist()) for angle in operation.data]
@@ -104,11 +104,13 @@ class Lowering:
                 Rotation(wires, word, Source(position, factor * scale, factor * offset))
                 for word, factor in _rotations_of(operation)
             ]
+        # PennyLane's decompositions of these fail on torch tensors, or on a batch.
+        if (isinstance(operation, qml.ops.Exp) or name == "FermionicSWAP") and len(wires) <= _WIDEST_MATRIX:
+            return [self._matrix(operation, [operation.matrix()], wires)]
         has_angles = bool(operation.data) and not any(operation.ndim_params)
         # PennyLane decomposes a gate given as a matrix numerically, which would lose its gradient.
         is_variable_matrix = not has_angles and any(map(self._bindings.varies, operation.data))
-        # Its decomposition of FermionicSWAP fails on a batch.
-        prefers_matrix = is_variable_matrix or (is_narrow and not has_angles) or name == "FermionicSWAP"
+        prefers_matrix = is_variable_matrix or (is_narrow and not has_angles)
         if operation.has_decomposition and not (prefers_matrix and operation.has_matrix):
             return self.primitives(decomposition(operation))
         if not operation.has_matrix:
@@ -170,7 +172,8 @@ def _rotations_of(gate: Operator) -> list[tuple[tuple[int, ...], float]]:
 
 
 @lru_cache(maxsize=256)
-def _channel_matrix(channel: Any, rate: float) -> np.ndarray:
+def _channel_matrix(name: str, rate: float) -> np.ndarray:
+    channel = getattr(qml, name)
     return _constant_matrix(np.array(channel.compute_kraus_matrices(rate), np.complex128).tobytes(), 1)
 
 

@@ -107,6 +107,14 @@ class QuantumModel(pl.LightningModule):
             name: value if self.stacked else value.unsqueeze(0) for name, value in self.named_parameters()
         }
 
+    def _own_parameters(self) -> dict[str, Any]:
+        """As ``named_parameters``, which takes as long as simulating ten molecules."""
+        return {
+            f"{owner}.{name}": value
+            for owner, module in self._modules.items()
+            for name, value in module._parameters.items()  # type: ignore[union-attr]
+        }
+
     def circuit_parameters(self) -> list[torch.nn.Parameter]:
         return list(self.circuit.parameters())
 
@@ -119,9 +127,7 @@ class QuantumModel(pl.LightningModule):
 
     def predict_members(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """(members, samples). Member m sees the inputs ``rows[m]``, or all of them."""
-        return self.evaluate(
-            dict(self.named_parameters()), inputs, rows, self.stack_noise, self.circuit.sampler
-        )
+        return self.evaluate(self._own_parameters(), inputs, rows, self.stack_noise, self.circuit.sampler)
 
     def evaluate(
         self,

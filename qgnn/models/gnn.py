@@ -168,11 +168,15 @@ class QuantumGNN(QuantumModel):
                 1,
             )
         readout = part(parameters, "readout.")
-        pooling = readout["weight0"] if self.circuit.architecture.is_local else None
-        outputs = self.circuit.evaluate_molecules(
-            part(parameters, "circuit."), molecules, rows, noise, sampler, pooling
-        )
-        return self.readout(readout, outputs) if pooling is None else outputs.squeeze(2) + readout["bias0"]
+        arguments = part(parameters, "circuit."), molecules, rows, noise, sampler
+        if self.circuit.architecture.is_local:
+            return (
+                self.circuit.evaluate_molecules(*arguments, readout["weight0"]).squeeze(2) + readout["bias0"]
+            )
+        if self.readout.depth == 1 and self.circuit.can_apply_readout(noise, sampler):
+            linear = readout["weight0"], readout["bias0"]
+            return self.circuit.evaluate_molecules(*arguments, None, linear).squeeze(2)
+        return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None))
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
         molecules = _molecules(inputs)

@@ -1,6 +1,6 @@
 """The quantum GNN's circuit as a layer over batches of different molecules."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,26 +37,27 @@ class MoleculeLayer(NoisyTorchLayer):
         noise: StackNoise,
         sampler: ShotSampler | None,
         pooling: torch.Tensor | None,
+        linear: Sequence[torch.Tensor] = (),
     ) -> torch.Tensor:
-        """(members, samples, outputs). ``pooling`` is the local readout's weight for each element."""
+        """(members, samples, outputs).
+
+        Args:
+            pooling: the local readout's weight for each element.
+            linear: a readout for ``simulate`` to apply, if ``can_apply_readout``.
+        """
         if sampler:
             sampler.training = self.training
         if not self._is_fast(noise):
             return self._on_pennylane(weights, molecules, rows, noise, sampler, pooling)
-        composer = composer_for(self.architecture, noise)
-        atom_starts, bond_starts = molecules.atom_starts.tolist(), molecules.bond_starts.tolist()
-        programs = [
-            composer.program(molecules.atoms[a:next_a], molecules.bonds[b:next_b])
-            for a, next_a, b, next_b in zip(
-                atom_starts, atom_starts[1:], bond_starts, bond_starts[1:], strict=False
-            )
-        ]
+        programs = composer_for(self.architecture, noise).programs(molecules)
         parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
         jobs = Jobs(programs, rows, noise.variants, np.arange(len(programs)))
-        outputs = simulate(
-            jobs, parts, torch.empty(len(programs), 0, dtype=torch.float64, device=parts[0].device)
-        )
+        features = torch.empty(len(programs), 0, dtype=torch.float64, device=parts[0].device)
+        outputs = simulate(jobs, parts, features, linear)
         return sampler.frequencies(outputs) if sampler else outputs
+
+    def can_apply_readout(self, noise: StackNoise, sampler: ShotSampler | None) -> bool:
+        return self._is_fast(noise) and not sampler
 
     def _on_pennylane(
         self,

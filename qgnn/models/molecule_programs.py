@@ -1,9 +1,12 @@
 """A molecule's program, composed from recorded atom and bond blocks without running PennyLane again."""
 
 from functools import cache, lru_cache
+from itertools import pairwise
+from struct import Struct
 
 import numpy as np
 
+from qgnn.data import Molecules
 from qgnn.layer import StackNoise
 from qgnn.layer.caching import BoundedCache
 from qgnn.layer.readout import bit_strings, observed_sign, outcome_matrix
@@ -15,6 +18,7 @@ from qgnn.simulator.pauli import LETTERS
 _programs: BoundedCache[Program] = BoundedCache(lambda program: program.code.nbytes)
 _composers: BoundedCache["Composer"] = BoundedCache(lambda composer: 5_000_000)
 _outcomes = lru_cache(maxsize=4)(bit_strings)
+_ATOM, _BOND = Struct("5q"), Struct("3q")
 _POOLED = np.ones((1, 1), np.int8)
 
 
@@ -37,11 +41,17 @@ class Composer:
         self._recorded_atom, self._recorded_bond = cache(self._record_atom), cache(self._record_bond)
         self._measurement, self._pooling = cache(self._make_measurement), cache(self._make_pooling)
 
-    def program(self, atoms: np.ndarray, bonds: np.ndarray) -> Program:
-        return _programs.get((self, atoms.tobytes(), bonds.tobytes()), self._compose, atoms, bonds)
+    def programs(self, molecules: Molecules) -> list[Program]:
+        # Slices of bytes, which are both the cache's keys and far cheaper than slices of arrays.
+        atoms, bonds = molecules.atoms.tobytes(), molecules.bonds.tobytes()
+        atom_spans = pairwise((molecules.atom_starts * _ATOM.size).tolist())
+        bond_spans = pairwise((molecules.bond_starts * _BOND.size).tolist())
+        keys = [(self, atoms[a:b], bonds[c:d]) for (a, b), (c, d) in zip(atom_spans, bond_spans, strict=True)]
+        return [_programs.get(key, Composer._compose, *key) for key in keys]
 
-    def _compose(self, atom_table: np.ndarray, bond_table: np.ndarray) -> Program:
-        atoms, bonds, n_qubits = atom_table.tolist(), bond_table.tolist(), self._architecture.n_qubits
+    def _compose(self, atom_bytes: bytes, bond_bytes: bytes) -> Program:
+        atoms, bonds = list(_ATOM.iter_unpack(atom_bytes)), list(_BOND.iter_unpack(bond_bytes))
+        n_qubits = self._architecture.n_qubits
         blocks = []
         for layer in range(self._architecture.n_layers):
             blocks += [self._atom(layer, wire, *atom) for wire, atom in enumerate(atoms)]

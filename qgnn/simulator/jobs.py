@@ -34,7 +34,7 @@ class Jobs:
         table[..., VARIANT] = variants[:, None]
         table[..., PROGRAM] = 0 if program_of_row is None else program_of_row[rows]
         self.table = table.reshape(-1, 4)
-        needs = np.array([program.needs for program in programs])
+        needs = np.frombuffer(b"".join([program.needs for program in programs]), np.int64).reshape(-1, 6)
         self.addresses = needs[:, :3].copy()
         self.forward_size, self.gradient_size, self.is_complex = needs[:, 3:].max(0).tolist()
         self.outputs = programs[0].outputs

@@ -76,7 +76,7 @@ def run(
     """Takes groups until none is left.
 
     Fills ``outputs`` (jobs, outputs) unless it is empty. Unless ``gradients`` (jobs, values) is empty, adds
-    to it each job's derivative of Σ seeds · outputs; ``seeds`` has one row, or one a job.
+    to it each job's derivative of Σ seeds · outputs; equal runs of jobs share a row of ``seeds``.
     """
     lanes = len(width)
     differentiating = len(gradients) > 0
@@ -122,7 +122,7 @@ def run(
         clear(after(adjoints, last[layout.C_BRIEF]), last[layout.I_SIZE] * last[layout.J_SIZE])
         result = first_adjoint + last[layout.C_BRIEF]
         for lane in range(lanes):
-            row = group[lane] if len(seeds) > 1 else 0
+            row = group[lane] // (len(jobs) // len(seeds))
             for output in range(code[layout.OUTPUTS]):
                 if places[output] >= 0:
                     memory[(result + places[output]) * lanes + lane] += seeds[row, output]

@@ -28,15 +28,14 @@ def run_jobs(
     jobs: Jobs,
     weights: np.ndarray,
     features: np.ndarray,
-    *,
     want_outputs: bool,
-    seeds: np.ndarray | None = None,
-    differentiated: int = 0,
+    seeds: np.ndarray | None,
+    differentiated: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns outputs (jobs, outputs) and each job's gradient (jobs, differentiated) of Σ seeds · outputs.
 
-    Either is empty if it was not asked for. ``seeds`` is (1 or jobs, outputs), and the gradient is with
-    respect to the first ``differentiated`` of a job's weights and features.
+    Either is empty if it was not asked for. ``seeds`` has one row, or one a member, or one a job. The
+    gradient is with respect to the first ``differentiated`` of a job's weights and features.
     """
     count = len(jobs.table)
     dtype, lanes = (np.complex128, _COMPLEX_LANES) if jobs.is_complex else (np.float64, _REAL_LANES)

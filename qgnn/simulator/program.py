@@ -1,9 +1,10 @@
 """A circuit planned once, to be run on any number of jobs."""
 
 import os
+import struct
 from collections.abc import Sequence
 from itertools import accumulate, chain
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 
 import numpy as np
 
@@ -49,7 +50,10 @@ class Program:
         templates, wires, sources = zip(*blocks, strict=True)
         keys = list(zip([template.addresses for template in templates], sources, strict=True))
         distinct = dict(zip(keys, templates, strict=True))
-        numbers = {key: number for number, key in enumerate(sorted(distinct, key=itemgetter(0)))}
+        # Instances of a template lie together, in an order that addresses do not affect: it decides rounding.
+        ranks = {template: rank for rank, template in enumerate(dict.fromkeys(templates))}
+        ordered = sorted(distinct, key=lambda key: ranks[distinct[key]])
+        numbers = {key: number for number, key in enumerate(ordered)}
         self.templates = [distinct[key] for key in numbers]
         self.sources = np.frombuffer(b"".join([key[1] for key in numbers])).reshape(-1, 3)
         self.instances = np.empty((len(numbers), layout.INSTANCE_SIZE), np.int64)
@@ -73,7 +77,7 @@ class Program:
         self.is_complex = any(map(attrgetter("is_complex"), self.templates))
         self.gradient_size = constants + brief + kept
         # One row of numbers, so that a batch of different programs is gathered in one call.
-        self.needs = np.array([*addresses, constants + brief, self.gradient_size, self.is_complex])
+        self.needs = struct.pack("6q", *addresses, constants + brief, self.gradient_size, self.is_complex)
 
     @property
     def steps(self) -> np.ndarray:

@@ -53,6 +53,22 @@ def test_classical_processing_is_recorded_once_and_follows_new_values(angle, tap
     assert len(tapes_made) == 1
 
 
+def test_a_circuit_that_reads_its_networks_settings_is_recorded_once_for_each(tapes_made):
+    class Network(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.factor = 2
+            self.quantum = layer_of(turning(lambda x, w: self.factor * x[..., 0]), 1, {"weights": 2}, None)
+
+        def forward(self, inputs):
+            return self.quantum(inputs)
+
+    network, inputs = Network(), samples(2, 1)
+    for network.factor in (2, 2, 3, 3):
+        assert_same(network(inputs), torch.cos(network.factor * inputs))
+    assert len(tapes_made) == 2
+
+
 def in_place(x, w):
     angle = torch.zeros((), dtype=torch.float64)
     angle += w[0]

@@ -51,6 +51,15 @@ def test_without_noise_it_equals_the_stock_layer_on_a_state_vector():
     assert_same(ours(samples(4, 3)), stock(samples(4, 3)), 1e-12)
 
 
+def test_an_evolution_is_one_gate_with_a_trainable_time():
+    def circuit(inputs, time):
+        qml.evolve(qml.X(0) @ qml.Y(1), time)
+        return qml.expval(qml.Z(0))
+
+    layer = layer_of(circuit, 2, {"time": ()})
+    assert_same_with_gradients(layer(samples(1, 1))[0, 0], 0.9 * torch.cos(2 * layer.time), [layer.time])
+
+
 def test_fusing_keeps_every_noisy_location():
     def circuit(inputs):
         for _ in range(7):
