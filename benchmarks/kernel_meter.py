@@ -33,11 +33,12 @@ def metered(count: bool = False) -> Iterator[Meter]:
 
         return call
 
-    def counted(jobs: Jobs, *arguments: Any, **settings: Any) -> Any:
+    def counted(jobs: Jobs, *arguments: Any) -> Any:
         costs = np.array([program.multiply_adds for program in jobs.programs])
-        sweeps = 1 if settings.get("seeds") is None else _SWEEPS_IN_A_GRADIENT
+        *_, seeds, _ = arguments
+        sweeps = 1 if seeds is None else _SWEEPS_IN_A_GRADIENT
         meter.multiply_adds += sweeps * int(costs[jobs.table[:, PROGRAM]].sum())
-        return run_jobs(jobs, *arguments, **settings)
+        return run_jobs(jobs, *arguments)
 
     # The module itself stays as it is, because Numba reads it when it compiles.
     clocks = {name: clocked(getattr(kernel, name)) for name in ("run", "run_in_threads")}
