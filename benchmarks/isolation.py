@@ -59,5 +59,8 @@ def _serve(work: Callable[[], Any], sender: Connection) -> None:
     try:
         sender.send(Finished(work(), peak_memory()))
     except Exception as error:
+        if "RESOURCE_EXHAUSTED" in str(error):
+            sender.send(Stopped("out of memory"))
+            return
         traceback.print_exc()
         sender.send(Stopped(f"failed with {type(error).__name__}", is_error=True))

@@ -17,11 +17,19 @@ _RETAINED_BYTES = 512e6
 _NUMBERS_WORTH_THREADS = 10_000
 
 _local = threading.local()
-# Not every threading layer of Numba takes two callers, and none survives a fork: whoever
-# cannot get this lock runs on their own thread, and a forked child holds it for good.
+# Not every threading layer of Numba takes two callers. Whoever cannot get this lock runs on their own thread.
 _thread_pool = threading.Lock()
+_pool_has_run = threading.Event()
+
+
+def _give_up_inherited_pool() -> None:
+    """Threads do not survive a fork, and OpenMP cannot start them again."""
+    if _pool_has_run.is_set():
+        _thread_pool.acquire(blocking=False)
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _thread_pool.acquire(blocking=False))
+    os.register_at_fork(after_in_child=_give_up_inherited_pool)
 
 
 def run_jobs(
@@ -68,6 +76,7 @@ def run_jobs(
     )
     if threads > 1 and _thread_pool.acquire(blocking=False):
         try:
+            _pool_has_run.set()
             kernel.run_in_threads(_memory(threads, lanes * lane_bytes).view(dtype), work)
         finally:
             _thread_pool.release()
