@@ -21,10 +21,10 @@ _IRRELEVANT_WARNINGS = (
     r"[GT]PU available but not used",
     r"The `srun` command is available",
     r"You defined a `validation_step` but have no `val_dataloader`",
-    r"You have overridden `transfer_batch_to_device` in `LightningModule`",
     r"Total length of .* across ranks is zero",
     r"Be aware that when using `ckpt_path`, callbacks used to create the checkpoint",
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",
+    r"`torch.jit.script` is deprecated",  # from importing PyG under torch 2.14
 )
 
 
