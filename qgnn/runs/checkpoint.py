@@ -13,7 +13,7 @@ import torch
 from qgnn.errors import InputError
 from qgnn.runs.config import Config
 
-FORMAT = 1
+FORMAT = 2
 LAST = Path("checkpoints", "last.ckpt")
 _KEY = "qgnn_run"
 
