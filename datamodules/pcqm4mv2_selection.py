@@ -13,13 +13,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import rdkit
 from tqdm import tqdm
 
 from datamodules.selection import Screen, Selection, heavy_atoms_in
 from qgnn.errors import InputError
+from qgnn.files import atomic_write
 
 _CACHE_FORMAT = 1
 _HEADER = ["idx", "smiles", "homolumogap"]
@@ -38,12 +38,8 @@ def cached_selection(table: Path, heavy_atoms: int | None) -> Selection:
         return Selection(**json.loads(entry.read_text("utf-8")))
     selection = _select(table, heavy_atoms)
     # A cache that cannot be written only costs time.
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=folder) as scratch:
-            partial = Path(scratch, entry.name)
-            partial.write_text(json.dumps(selection._asdict()), "utf-8")
-            partial.replace(entry)
+    with suppress(OSError), atomic_write(entry) as draft:
+        draft.write_text(json.dumps(selection._asdict()), "utf-8")
     return selection
 
 

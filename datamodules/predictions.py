@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import csv
 import math
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -17,6 +15,7 @@ from tqdm import tqdm
 from datamodules.cells import is_number
 from datamodules.reader import Row, TableReader
 from qgnn.errors import InputError
+from qgnn.files import atomic_write
 from qgnn.spreadsheet import without_formulas
 
 _ADDED_COLUMNS = ("prediction", "reason")
@@ -92,13 +91,7 @@ def _replacing(out: Path) -> Iterator[TextIO]:
     if out.exists() and not out.is_file():
         raise InputError(f"cannot write the predictions to {out}: it is not a file")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".predictions-", dir=out.parent) as folder:
-            partial = Path(folder, "partial")
-            with partial.open("w", encoding="utf-8", newline="") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(out)
+        with atomic_write(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            yield file
     except OSError as error:
         raise InputError(f"cannot write the predictions to {out}: {error.strerror}") from None

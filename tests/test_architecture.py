@@ -11,6 +11,7 @@ SIMULATION = {"qgnn.noise", "qgnn.simulator", "qgnn.layer"}
 TRAINING = SIMULATION | {"qgnn.data", "qgnn.models"}
 MAY_IMPORT = {
     "qgnn.errors": set(),
+    "qgnn.files": set(),
     "qgnn.spreadsheet": set(),
     "qgnn.noise": set(),
     "qgnn.theory": set(),
@@ -56,7 +57,7 @@ def test_every_part_has_a_place():
 @pytest.mark.parametrize("part", MAY_IMPORT)
 def test_a_part_imports_only_those_below_it(part):
     imported = {part_of(name) for name in imports_of(part) if name.split(".")[0] in OURS}
-    assert imported <= MAY_IMPORT[part] | {part, "qgnn.errors", "qgnn.spreadsheet"}
+    assert imported <= MAY_IMPORT[part] | {part, "qgnn.errors", "qgnn.files", "qgnn.spreadsheet"}
 
 
 @pytest.mark.parametrize("part", ONLY_LIBRARIES)

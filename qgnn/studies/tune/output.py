@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from qgnn.errors import InputError
+from qgnn.files import atomic_write
 from qgnn.runs.folder import config_text
 from qgnn.studies.report import style
 from qgnn.studies.report.page import Block, Notice, Picture, Section, write_page
@@ -37,7 +38,8 @@ def write_result(result: Result, out: Path) -> None:
     replace_file(out / NUMBERS, json.dumps(_finite(numbers(result)), indent=1) + "\n")
     replace_file(out / CONFIG, config_text(result.choice.task.config))
     with writing_to(out):
-        shutil.copyfile(result.folders["tuned"] / CHECKPOINT, out / MODEL)
+        with atomic_write(out / MODEL) as draft:
+            shutil.copyfile(result.folders["tuned"] / CHECKPOINT, draft)
         _write_page(result, out / PAGE)
 
 
