@@ -48,7 +48,7 @@ def time_pcqm4mv2(sample_root: Path) -> None:
             file.writelines(islice(cycle(rows), PCQM4MV2_ROWS))
         for work in (f"Selecting from {PCQM4MV2_ROWS:,} rows", "The same from the cache"):
             with timed(work):
-                PCQM4Mv2DataModule(root, download=False).select()
+                assert PCQM4Mv2DataModule(root, download=False).selection.smiles
 
 
 if __name__ == "__main__":

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 
-from datamodules.scaled import ScaledDataModule, Unscaled
+from datamodules.assembled import AssembledDataModule, MinMax
+from datamodules.records import Contents, Record, Source
+from datamodules.splitting import FixedSplit
 from qgnn.data import Split
 from qgnn.errors import InputError, check_choice, check_integer
 
@@ -18,7 +21,52 @@ _PAPER_FEATURES = ("bmi", "s5")
 _PAPER_TEST_START = 40
 
 
-class DiabetesDataModule(ScaledDataModule):
+@dataclass(frozen=True)
+class _Patients(Source):
+    features: tuple[str, ...]
+
+    def read(self, features: tuple[str, ...]) -> Contents:
+        names = features or self.features
+        for name in names:
+            check_choice("on the diabetes data, a feature of the model", name, COLUMNS)
+        values, targets = _table()
+        rows = zip(values[:, [COLUMNS.index(name) for name in names]], targets.tolist(), strict=True)
+        return Contents([Record(f"patient {number}", *row) for number, row in enumerate(rows)], names)
+
+    def files(self) -> list[Path]:
+        return _files()
+
+
+@dataclass(frozen=True)
+class _PaperSplit(FixedSplit):
+    split_seed: int
+    n_train: int
+    n_val: int
+    n_test: int
+
+    def __post_init__(self) -> None:
+        check_integer("data.split_seed", self.split_seed, least=0)
+        check_integer("data.n_train", self.n_train)
+        check_integer("data.n_test", self.n_test)
+        check_integer("data.n_val", self.n_val, least=0)
+        if self.n_train + self.n_val + self.n_test > _PATIENTS:
+            raise InputError(
+                f"data.n_train ({self.n_train}), data.n_val ({self.n_val}) and data.n_test ({self.n_test}) "
+                f"add up to more than the {_PATIENTS} rows of the diabetes data"
+            )
+
+    def rows(self, count: int) -> dict[Split, np.ndarray]:
+        order = np.random.default_rng(self.split_seed).permutation(count)
+        used = self.n_train + self.n_val
+        test_start = min(max(used, _PAPER_TEST_START), count - self.n_test)
+        return {
+            "train": order[: self.n_train],
+            "val": order[self.n_train : used],
+            "test": order[test_start : test_start + self.n_test],
+        }
+
+
+class DiabetesDataModule(AssembledDataModule):
     """Disease progression of 442 patients, from BMI and log triglycerides unless ``features`` names others.
 
     Args:
@@ -30,6 +78,8 @@ class DiabetesDataModule(ScaledDataModule):
         features: any of age, sex, bmi, bp and s1 to s6. None for bmi and s5.
     """
 
+    _splitter: _PaperSplit
+
     def __init__(
         self,
         split_seed: int = 0,
@@ -39,46 +89,19 @@ class DiabetesDataModule(ScaledDataModule):
         n_val: int = 0,
         features: list[str] | None = None,
     ) -> None:
-        super().__init__(batch_size, fit_scaling=True)
-        check_integer("data.split_seed", split_seed, least=0)
-        check_integer("data.n_train", n_train)
-        check_integer("data.n_test", n_test)
-        check_integer("data.n_val", n_val, least=0)
-        if n_train + n_val + n_test > _PATIENTS:
-            raise InputError(
-                f"data.n_train ({n_train}), data.n_val ({n_val}) and data.n_test ({n_test}) "
-                f"add up to more than the {_PATIENTS} rows of the diabetes data"
-            )
         if features is not None and not features:
             raise InputError("data.features is empty; name at least one column")
         for name in features or ():
             check_choice("data.features", name, COLUMNS)
-        self.split_seed, self.n_train, self.n_val, self.n_test = split_seed, n_train, n_val, n_test
-        self.features = list(features or _PAPER_FEATURES)
+        source = _Patients(tuple(features or _PAPER_FEATURES))
+        # The paper lets a test row's angles run past the training range.
+        super().__init__(
+            source, _PaperSplit(split_seed, n_train, n_val, n_test), MinMax(clip=False), batch_size
+        )
 
     def rows(self, split: Split) -> np.ndarray:
         """The split's row numbers in scikit-learn's table."""
-        order = np.random.default_rng(self.split_seed).permutation(_PATIENTS)
-        used = self.n_train + self.n_val
-        test_start = min(max(used, _PAPER_TEST_START), _PATIENTS - self.n_test)
-        return {
-            "train": order[: self.n_train],
-            "val": order[self.n_train : used],
-            "test": order[test_start : test_start + self.n_test],
-        }[split]
-
-    def unscaled(self, split: Split) -> Unscaled | None:
-        rows = self.rows(split)
-        if not len(rows):
-            return None
-        names = (self.scaling and self.scaling.features) or self.features
-        for name in names:
-            check_choice("on the diabetes data, a feature of the model", name, COLUMNS)
-        features, targets = _table()
-        return Unscaled(features[rows][:, [COLUMNS.index(name) for name in names]], targets[rows], (*names,))
-
-    def source_files(self) -> list[Path]:
-        return _files()
+        return self._splitter.rows(_PATIENTS)[split]
 
 
 def _files() -> list[Path]:

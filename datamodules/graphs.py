@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils.data import Dataset
 
+from datamodules.assembled import AssembledDataModule, MinMax
 from datamodules.cells import LARGEST_VALUE
-from datamodules.featurisation import Graph
-from datamodules.user_data import Record
-from datamodules.user_molecules import UserMolecules
+from datamodules.featurisation import Graph, graph_within
+from datamodules.fraction_split import FractionSplit
+from datamodules.records import Contents, Record, Source, valid_records
 from qgnn.errors import InputError, check_integer
 
 
-class GraphDataModule(UserMolecules):
+class GraphDataModule(AssembledDataModule):
     """A PyG data set whose items carry ``smiles`` and ``y``. Graphs are rebuilt from the SMILES.
 
     Args:
@@ -47,29 +49,42 @@ class GraphDataModule(UserMolecules):
         scale_target: bool = True,
         drop_invalid: bool = False,
     ) -> None:
-        super().__init__(
-            val_fraction, test_fraction, split_seed, n_train, batch_size, drop_invalid, scale_target
-        )
-        self.limit_atoms(max_atoms)
+        if max_atoms is not None:
+            check_integer("data.max_atoms", max_atoms)
         if target is not None:
             check_integer("data.target", target, least=0)
-        self.dataset, self.test_dataset, self.target = dataset, test_dataset, target
-
-    def read(self) -> tuple[list[Record], list[Record] | None]:
-        records = self._read("data.dataset", self.dataset)
-        return records, None if self.test_dataset is None else self._read(
-            "data.test_dataset", self.test_dataset
+        super().__init__(
+            _Items(dataset, test_dataset, target, max_atoms, drop_invalid),
+            FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
+            MinMax(clip=False) if scale_target else None,
+            batch_size,
         )
 
-    def source_files(self) -> list[Path]:
+
+@dataclass(frozen=True, eq=False)
+class _Items(Source):
+    dataset: Any
+    test_dataset: Any
+    target: int | None
+    max_atoms: int | None
+    drop_invalid: bool
+
+    def read(self, features: tuple[str, ...]) -> Contents:
+        records, dropped = self._read("data.dataset", self.dataset)
+        if self.test_dataset is None:
+            return Contents(records, dropped=dropped)
+        test, more = self._read("data.test_dataset", self.test_dataset)
+        return Contents(records, test=test, dropped=dropped + more)
+
+    def files(self) -> list[Path]:
         paths = [path for dataset in (self.dataset, self.test_dataset) for path in _processed_paths(dataset)]
         return [path for path in paths if path.is_file()]
 
-    def _read(self, setting: str, dataset: Any) -> list[Record]:
+    def _read(self, setting: str, dataset: Any) -> tuple[list[Record], int]:
         if not len(dataset):
             raise InputError(f"{setting} is empty")
         items = ((f"{setting}, item {index}", dataset[index]) for index in range(len(dataset)))
-        return self.valid_records(items, self._convert)
+        return valid_records(items, self._convert, self.drop_invalid)
 
     def _convert(self, item: Any) -> tuple[Graph, float]:
         for field in ("smiles", "y"):
@@ -81,7 +96,7 @@ class GraphDataModule(UserMolecules):
         value = values[self.target or 0]
         if not abs(value) <= LARGEST_VALUE:
             raise InputError(f"its target is {value}")
-        return self.graph_within_limit(item.smiles), value
+        return graph_within(self.max_atoms, item.smiles), value
 
 
 def _processed_paths(dataset: Any) -> Iterator[Path]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
+from functools import partial
 from pathlib import Path
 
 from datamodules import pcqm4mv2_download
 from datamodules.pcqm4mv2_selection import cached_selection
-from datamodules.pool import PoolDataModule
+from datamodules.pool import PoolDataModule, PoolSource, PoolSplit
 from datamodules.selection import Selection
 
 logger = logging.getLogger(__name__)
@@ -40,16 +41,15 @@ class PCQM4Mv2DataModule(PoolDataModule):
         n_val: int = 0,
         download: bool = True,
     ) -> None:
-        super().__init__(heavy_atoms, n_train, pool, n_test, split_seed, batch_size, n_val)
-        self.root, self.download = root, download
-
-    def source_files(self) -> list[Path]:
-        return [pcqm4mv2_download.locate(Path(self.root).expanduser(), self.download)]
-
-    def select(self) -> Selection:
-        selection = cached_selection(self.source_files()[0], self.heavy_atoms)
-        left_out = ", ".join(f"{count:,} {cause}" for cause, count in selection.left_out.items())
-        logger.info(
-            "PCQM4Mv2: %s molecules kept; left out: %s", f"{len(selection.smiles):,}", left_out or "none"
+        source = PoolSource(
+            partial(pcqm4mv2_download.locate, Path(root).expanduser(), download), _select, heavy_atoms
         )
-        return selection
+        splitter = PoolSplit(heavy_atoms, n_train, pool, n_test, split_seed, n_val)
+        super().__init__(source, splitter, None, batch_size)
+
+
+def _select(table: Path, heavy_atoms: int | None) -> Selection:
+    selection = cached_selection(table, heavy_atoms)
+    left_out = ", ".join(f"{count:,} {cause}" for cause, count in selection.left_out.items())
+    logger.info("PCQM4Mv2: %s molecules kept; left out: %s", f"{len(selection.smiles):,}", left_out or "none")
+    return selection

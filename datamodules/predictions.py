@@ -3,52 +3,93 @@
 from __future__ import annotations
 
 import csv
+import logging
 import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
+import numpy as np
+import torch
 from tqdm import tqdm
 
+from datamodules.assembled import AssembledDataModule
 from datamodules.cells import is_number
+from datamodules.files import FileSource, RowParser
+from datamodules.formats import open_table
 from datamodules.reader import Row, TableReader
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
 from qgnn.spreadsheet import without_formulas
 
-_ADDED_COLUMNS = ("prediction", "reason")
+_KINDS = {"table": "a table of numbers", "molecules": "molecules"}
 _CHUNK = 512
 
+logger = logging.getLogger(__name__)
 
-def write_predictions(
-    reader: TableReader,
-    parse: Callable[[Row], Any],
-    predict: Callable[[list[Any]], list[float | str]],
-    out: Path,
-) -> tuple[int, int]:
-    """Streams the reader's rows to ``out`` and returns the numbers predicted and refused."""
+
+class _Result(NamedTuple):
+    """The columns that are added to a row. Molecules have no ``outside_range``."""
+
+    prediction: float | None = None
+    reason: str = ""
+    outside_range: str = ""
+
+
+class FileDataModule(AssembledDataModule):
+    """A datamodule over a user's file, which can also be one to predict."""
+
+    _source: FileSource
+
+    def write_predictions(self, model: Any, out: Path) -> tuple[int, int]:
+        """Copies the rows of ``path`` to the CSV ``out``, each with its prediction or the reason for none.
+
+        Returns:
+            The numbers of rows predicted and refused.
+        """
+        if model.input_kind != self._source.input_kind:
+            raise InputError(
+                f"the model was trained on {_KINDS[model.input_kind]}, "
+                f"but {type(self).__name__} reads {_KINDS[self._source.input_kind]}"
+            )
+        was_training = model.training
+        try:
+            model.eval()
+            counts = _write(self._source, model, Path(out))
+        finally:
+            model.train(was_training)
+        if counts["outside"]:
+            logger.warning(
+                "Rows beyond the training range: %d. See the column outside_range", counts["outside"]
+            )
+        return counts["predicted"], counts["refused"]
+
+
+def _write(source: FileSource, model: Any, out: Path) -> Counter[str]:
+    features, molecules = model.scaling.features if model.scaling else [], source.input_kind == "molecules"
+    reader = open_table(source.files()[0], source.input_columns(features), source.file_format, molecules)
     if out.exists() and out.samefile(reader.path):
         raise InputError(f"the predictions would overwrite their input, {out}; choose another file")
-    width, predicted, refused = len(reader.columns), 0, 0
-    rows = reader.rows()
+    parse = source.row_parser(reader, source.choose_features(reader, features), [])
+    added = _Result._fields[: 2 if molecules else 3]
+    width, counts, rows = len(reader.columns), Counter[str](), reader.rows()
     with _replacing(out) as file, tqdm(desc="Predicting", unit=" rows", delay=2, disable=None) as progress:
         writer = csv.writer(file)
-        writer.writerow([*map(as_text, _renamed(reader.columns)), *_ADDED_COLUMNS])
+        writer.writerow([*map(as_text, _renamed(reader.columns, added)), *added])
         while chunk := list(islice(rows, _CHUNK)):
-            for row, result in zip(chunk, _results(reader, chunk, parse, predict), strict=True):
+            for row, result in zip(chunk, _results(source, model, reader, parse, chunk), strict=True):
                 cells = [*map(as_text, row.cells[:width]), *[""] * (width - len(row.cells))]
-                if isinstance(result, str):
-                    writer.writerow([*cells, "", as_text(result)])
-                    refused += 1
-                else:
-                    writer.writerow([*cells, result, ""])
-                    predicted += 1
+                notes = [note and as_text(note) for note in (result.reason, result.outside_range)]
+                writer.writerow([*cells, result.prediction, *notes[: len(added) - 1]])
+                counts["refused" if result.reason else "predicted"] += 1
+                counts["outside"] += bool(result.outside_range)
             progress.update(len(chunk))
-        if not predicted + refused:
+        if not counts:
             raise InputError(f"{reader.path} has a header but no rows")
-    return predicted, refused
+    return counts
 
 
 def as_text(cell: str) -> str:
@@ -57,29 +98,36 @@ def as_text(cell: str) -> str:
 
 
 def _results(
-    reader: TableReader,
-    rows: list[Row],
-    parse: Callable[[Row], Any],
-    predict: Callable[[list[Any]], list[float | str]],
-) -> list[float | str]:
-    results: dict[int, float | str] = {}
-    inputs = {}
+    source: FileSource, model: Any, reader: TableReader, parse: RowParser, rows: list[Row]
+) -> list[_Result]:
+    results, inputs, scaling = {}, {}, model.scaling
     for row in rows:
         try:
             reader.check(row)
-            inputs[row.number] = parse(row)
+            inputs[row.number] = parse(row)[0]
         except InputError as error:
-            results[row.number] = str(error)
-    for number, result in zip(inputs, predict(list(inputs.values())) if inputs else [], strict=True):
-        usable = isinstance(result, str) or math.isfinite(result)
-        results[number] = result if usable else "the model's output is not finite"
+            results[row.number] = _Result(reason=str(error))
+    values, outside = list(inputs.values()), [""] * len(inputs)
+    with torch.no_grad():
+        outputs = source.predict(model, values) if values else []
+    if values and scaling and scaling.features:
+        outside = [
+            ", ".join(compress(scaling.features, row)) for row in scaling.outside(np.array(values)).tolist()
+        ]
+    for number, output, beyond in zip(inputs, outputs, outside, strict=True):
+        if isinstance(output, str):
+            results[number] = _Result(reason=output)
+        elif math.isfinite(value := scaling.unscale_targets(output) if scaling else output):
+            results[number] = _Result(value, "", beyond)
+        else:
+            results[number] = _Result(reason="the model's output is not finite")
     return [results[row.number] for row in rows]
 
 
-def _renamed(columns: list[str]) -> Iterator[str]:
+def _renamed(columns: list[str], added: Sequence[str]) -> Iterator[str]:
     """The input's column names, kept apart from the ones that are added."""
     for name in columns:
-        if name in _ADDED_COLUMNS:
+        if name in added:
             while name in columns:
                 name = f"input_{name}"
         yield name

@@ -7,7 +7,7 @@ from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 
-from datamodules.pool import PoolDataModule
+from datamodules.pool import PoolDataModule, PoolSource, PoolSplit
 from datamodules.selection import Selection
 
 TABLE = Path(__file__).with_name("qm9.csv.xz")
@@ -37,21 +37,20 @@ class QM9DataModule(PoolDataModule):
         batch_size: int | None = 16,
         n_val: int = 0,
     ) -> None:
-        super().__init__(heavy_atoms, n_train, pool, n_test, split_seed, batch_size, n_val)
+        splitter = PoolSplit(heavy_atoms, n_train, pool, n_test, split_seed, n_val)
+        super().__init__(PoolSource(_locate, _select, heavy_atoms), splitter, None, batch_size)
 
-    def select(self) -> Selection:
-        return _select(self.heavy_atoms)
 
-    def source_files(self) -> list[Path]:
-        return [TABLE]
+def _locate() -> Path:
+    return TABLE
 
 
 @lru_cache(maxsize=2)
-def _select(heavy_atoms: int | None) -> Selection:
+def _select(table: Path, heavy_atoms: int | None) -> Selection:
     size = str(heavy_atoms)
     kept, gaps, left_out = [], [], Counter[str]()
     # No cell is quoted, and splitting only the wanted rows in full is faster than the csv module.
-    for line in lzma.decompress(TABLE.read_bytes()).decode().splitlines()[1:]:
+    for line in lzma.decompress(table.read_bytes()).decode().splitlines()[1:]:
         published, atoms, cause = line.rsplit(",", 2)
         if atoms != size and heavy_atoms is not None:
             left_out["other sizes"] += 1

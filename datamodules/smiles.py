@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from datamodules.featurisation import graph_of
-from datamodules.files import FileDataModule
-from datamodules.reader import FileFormat, Row, TableReader
-from datamodules.user_molecules import UserMolecules
+from datamodules.assembled import MinMax
+from datamodules.featurisation import graph_within
+from datamodules.files import FileSource, RowParser
+from datamodules.fraction_split import FractionSplit
+from datamodules.predictions import FileDataModule
+from datamodules.reader import FileFormat, TableReader
 from qgnn.data import Molecules
+from qgnn.errors import check_integer
 
 
-class SmilesDataModule(FileDataModule, UserMolecules):
-    """Molecules and a target from a CSV or TSV file. No molecule is in two splits.
+class SmilesDataModule(FileDataModule):
+    """Molecules and a target from a CSV, TSV, SMI or SD file. No molecule is in two splits.
 
     Args:
         path: the file.
@@ -33,9 +37,8 @@ class SmilesDataModule(FileDataModule, UserMolecules):
         delimiter: None to find a comma, semicolon, tab or bar in the header.
         decimal: the decimal mark. None to take it from the numbers.
         encoding: the text encoding of the files.
+        group: a column of labels, such as a patient or a batch. Rows with one label share a split and a fold.
     """
-
-    input_kind = "molecules"
 
     def __init__(
         self,
@@ -54,31 +57,33 @@ class SmilesDataModule(FileDataModule, UserMolecules):
         delimiter: str | None = None,
         decimal: str | None = None,
         encoding: str = "utf-8",
+        group: str | None = None,
     ) -> None:
+        if max_atoms is not None:
+            check_integer("data.max_atoms", max_atoms)
+        file_format = FileFormat(delimiter, decimal, encoding)
         super().__init__(
-            path,
-            target,
-            test_path,
-            FileFormat(delimiter, decimal, encoding),
-            val_fraction=val_fraction,
-            test_fraction=test_fraction,
-            split_seed=split_seed,
-            n_train=n_train,
-            batch_size=batch_size,
-            drop_invalid=drop_invalid,
-            fit_scaling=scale_target,
+            _SmilesFile(path, target, test_path, group, file_format, drop_invalid, smiles_column, max_atoms),
+            FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
+            MinMax(clip=False) if scale_target else None,
+            batch_size,
         )
-        self.limit_atoms(max_atoms)
-        self.smiles_column = smiles_column
 
-    def required_columns(self) -> list[str]:
+
+@dataclass(frozen=True)
+class _SmilesFile(FileSource):
+    input_kind = "molecules"
+    smiles_column: str
+    max_atoms: int | None
+
+    def input_columns(self, features: Sequence[str]) -> list[str]:
         return [self.smiles_column]
 
-    def row_parser(self, reader: TableReader, targets: list[str]) -> Callable[[Row], tuple[Any, list[float]]]:
+    def row_parser(self, reader: TableReader, features: Sequence[str], targets: list[str]) -> RowParser:
         column, numbers = reader.column(self.smiles_column), reader.numbers(targets)
         # In prediction the model says what is too large for it.
-        featurise = self.graph_within_limit if targets else graph_of
-        return lambda row: (featurise(row.cells[column]), numbers.of(row))
+        limit = self.max_atoms if targets else None
+        return lambda row: (graph_within(limit, row.cells[column]), numbers.of(row))
 
     def predict(self, model: Any, inputs: list[Any]) -> list[float | str]:
         molecules = Molecules.pack(inputs)

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from datamodules.files import FileDataModule
-from datamodules.reader import FileFormat, Row, TableReader
-from datamodules.scaled import Unscaled, model_features
-from qgnn.data import Split
+from datamodules.assembled import MinMax
+from datamodules.features import default_features
+from datamodules.files import FileSource, RowParser
+from datamodules.fraction_split import FractionSplit
+from datamodules.predictions import FileDataModule
+from datamodules.reader import FileFormat, Row, TableReader, listed
+from qgnn.data.samples import model_inputs
 from qgnn.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 class TableDataModule(FileDataModule):
@@ -20,10 +27,10 @@ class TableDataModule(FileDataModule):
     Args:
         path: the file.
         target: the column to predict.
-        features: the input columns. None for all but the target.
+        features: the input columns. None for all but the target, the group and a running index.
         test_path: a file of test rows, which replaces test_fraction.
-        val_fraction: the share of the rows held out for validation.
-        test_fraction: the share of the rows held out for testing.
+        val_fraction: the share of the rows, or of the groups, held out for validation.
+        test_fraction: the share of the rows, or of the groups, held out for testing.
         split_seed: seeds the split.
         n_train: keeps only this many of the training rows. Smaller sets are nested in larger ones.
         batch_size: None for full-batch training.
@@ -31,9 +38,8 @@ class TableDataModule(FileDataModule):
         delimiter: None to find a comma, semicolon, tab or bar in the header.
         decimal: the decimal mark. None to take it from the numbers.
         encoding: the text encoding of the files.
+        group: a column of labels, such as a patient or a batch. Rows with one label share a split and a fold.
     """
-
-    input_kind = "table"
 
     def __init__(
         self,
@@ -50,55 +56,48 @@ class TableDataModule(FileDataModule):
         delimiter: str | None = None,
         decimal: str | None = None,
         encoding: str = "utf-8",
+        group: str | None = None,
     ) -> None:
-        super().__init__(
-            path,
-            target,
-            test_path,
-            FileFormat(delimiter, decimal, encoding),
-            val_fraction=val_fraction,
-            test_fraction=test_fraction,
-            split_seed=split_seed,
-            n_train=n_train,
-            batch_size=batch_size,
-            drop_invalid=drop_invalid,
-            fit_scaling=True,
-        )
         if features is not None and (not features or isinstance(features, str)):
             raise InputError(f"data.features must be a list of at least one column name; got {features!r}")
-        self.features = features
-        self._columns_read: list[str] = []
+        file_format = FileFormat(delimiter, decimal, encoding)
+        super().__init__(
+            _TableFile(path, target, test_path, group, file_format, drop_invalid, tuple(features or ())),
+            FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
+            MinMax(clip=True),
+            batch_size,
+        )
 
-    def required_columns(self) -> list[str]:
-        return list((self.scaling and self.scaling.features) or self.features or self._columns_read)
 
-    def row_parser(self, reader: TableReader, targets: list[str]) -> Callable[[Row], tuple[Any, list[float]]]:
-        chosen = self.required_columns()
-        names = chosen or reader.columns_except(self.target)
-        hint = "" if chosen else ". Every named column is used unless data.features lists some"
+@dataclass(frozen=True)
+class _TableFile(FileSource):
+    input_kind = "table"
+    features: tuple[str, ...]
+
+    def input_columns(self, features: Sequence[str]) -> Sequence[str]:
+        return features or self.features
+
+    def choose_features(self, reader: TableReader, features: Sequence[str]) -> tuple[str, ...]:
+        names = self.input_columns(features) or default_features(reader, [self.target, self.group])
         if not names:
             raise InputError(f"{reader.path} has no column besides the target")
-        numbers = reader.numbers([*names, *targets])
-        if targets:
-            self._columns_read = names
+        logger.info("Features: %s", listed(names))
+        return tuple(names)
+
+    def row_parser(self, reader: TableReader, features: Sequence[str], targets: list[str]) -> RowParser:
+        numbers = reader.numbers([*features, *targets])
+        hint = ". Every named column is used unless data.features lists some" * bool(
+            targets and not self.features
+        )
 
         def parse(row: Row) -> tuple[np.ndarray, list[float]]:
             try:
                 values = numbers.of(row)
             except InputError as error:
                 raise InputError(f"{error}{hint}") from None
-            return np.array(values[: len(names)]), values[len(names) :]
+            return np.array(values[: len(features)]), values[len(features) :]
 
         return parse
 
-    def unscaled(self, split: Split) -> Unscaled | None:
-        if self.required_columns() != self._columns_read:
-            self.forget_records()
-        records = self.records(split)
-        if not records:
-            return None
-        _, features, targets = zip(*records, strict=True)
-        return Unscaled(np.array(features), np.array(targets), tuple(self._columns_read))
-
     def predict(self, model: Any, inputs: list[Any]) -> list[float | str]:
-        return model(model_features(np.array(inputs), self.scaling)).tolist()
+        return model(model_inputs(np.array(inputs), model.scaling)).tolist()

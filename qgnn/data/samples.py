@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from qgnn.data.keys import digest, ties_of
 from qgnn.data.molecules import Molecules
+from qgnn.data.scaling import Scaling
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,10 +19,35 @@ class Samples(Dataset):
     """Inputs, a (samples, features) tensor or molecules, with their (samples,) targets.
 
     An item or a batch is an ``(inputs, targets)`` pair, or for molecules a PyG object with ``y``.
+
+    The bundled datamodules add the ``scaling`` that they applied, and each row's ``keys``.
     """
 
     inputs: torch.Tensor | Molecules
     targets: torch.Tensor
+    scaling: Scaling | None = None
+    keys: np.ndarray | None = None
+
+    @classmethod
+    def scaled(
+        cls,
+        inputs: np.ndarray | Molecules,
+        targets: np.ndarray,
+        scaling: Scaling | None,
+        keys: np.ndarray | None = None,
+    ) -> Samples:
+        """From values in their own units."""
+        targets = scaling.scale_targets(targets) if scaling else targets
+        return cls(model_inputs(inputs, scaling), torch.tensor(targets), scaling, keys)
+
+    @property
+    def ties(self) -> np.ndarray:
+        """(samples, 0 to 2) digests of each sample's molecule and group, where those are known."""
+        if self.keys is not None:
+            return ties_of(self.keys, isinstance(self.inputs, Molecules))
+        if isinstance(self.inputs, Molecules) and all(self.inputs.smiles):
+            return np.array([[digest(smiles.encode())] for smiles in self.inputs.smiles])
+        return np.empty((len(self), 0), np.int64)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -35,9 +62,19 @@ class Samples(Dataset):
     def take(self, indices: np.ndarray) -> Samples:
         positions = torch.from_numpy(np.ascontiguousarray(indices))
         inputs = self.inputs.take(indices) if isinstance(self.inputs, Molecules) else self.inputs[positions]
-        return Samples(inputs, self.targets[positions])
+        return Samples(
+            inputs, self.targets[positions], self.scaling, None if self.keys is None else self.keys[indices]
+        )
 
     def as_batch(self) -> Any:
         if isinstance(self.inputs, Molecules):
             return self.inputs.collate(self.targets)
         return self.inputs, self.targets
+
+
+def model_inputs(inputs: np.ndarray | Molecules, scaling: Scaling | None) -> torch.Tensor | Molecules:
+    """Molecules, or a table's (rows, features) values, as a model with this scaling takes them."""
+    if isinstance(inputs, Molecules):
+        return inputs
+    scaled = scaling.scale_features(inputs) if scaling and scaling.features else inputs
+    return torch.tensor(np.ascontiguousarray(scaled))

@@ -10,9 +10,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Scaling:
-    """Maps each feature's training range to [0, π] and the target's to [−1, 1], without clipping.
+    """Maps each feature's training range to [0, π] and the target's to [−1, 1].
 
     A column that is constant in training tells the model nothing, so it maps to 0 whatever its value.
+    With ``clip``, a feature beyond its range is held at the edge, since an angle would wrap around.
     """
 
     features: list[str]
@@ -20,26 +21,38 @@ class Scaling:
     feature_high: list[float]
     target_low: float
     target_high: float
+    clip: bool = False
 
     @classmethod
-    def fit(cls, names: Sequence[str], features: np.ndarray, targets: np.ndarray) -> Scaling:
+    def fit(
+        cls, names: Sequence[str], features: np.ndarray, targets: np.ndarray, clip: bool = False
+    ) -> Scaling:
         low, high = features.min(axis=0).tolist(), features.max(axis=0).tolist()
-        return cls(list(names), low, high, float(targets.min()), float(targets.max()))
+        return cls(list(names), low, high, float(targets.min()), float(targets.max()), clip)
 
     def scale_features(self, features: np.ndarray) -> np.ndarray:
         span = np.subtract(self.feature_high, self.feature_low)
-        return (features - self.feature_low) / np.where(span > 0, span, np.inf) * np.pi
+        scaled = (features - self.feature_low) / np.where(span > 0, span, np.inf) * np.pi
+        return scaled.clip(0, np.pi) if self.clip else scaled
+
+    def unscale_features(self, scaled: np.ndarray) -> np.ndarray:
+        return scaled / np.pi * np.subtract(self.feature_high, self.feature_low) + self.feature_low
+
+    def outside(self, features: np.ndarray) -> np.ndarray:
+        """Whether each of the (rows, features) values lies beyond the training range."""
+        return (features < self.feature_low) | (features > self.feature_high)
 
     def scale_targets(self, targets: np.ndarray) -> np.ndarray:
-        return (targets - self._target_centre) / self._target_radius
+        return (targets - self._target_centre) / self.target_radius
 
     def unscale_targets(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled * self._target_radius + self._target_centre
+        return scaled * self.target_radius + self._target_centre
 
     @property
     def _target_centre(self) -> float:
         return (self.target_low + self.target_high) / 2
 
     @property
-    def _target_radius(self) -> float:
+    def target_radius(self) -> float:
+        """One scaled unit of the target, in its own units."""
         return (self.target_high - self.target_low) / 2 or 1.0

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,7 +21,9 @@ from torch.utils.data import (
 )
 
 from qgnn.data.batches import Batches, unpack
+from qgnn.data.history import HISTORY, History
 from qgnn.data.molecules import Molecules
+from qgnn.data.precision import cast_batch, network_dtype
 from qgnn.data.samples import Samples
 from qgnn.data.scaling import Scaling
 from qgnn.errors import InputError, check_integer
@@ -28,6 +31,8 @@ from qgnn.errors import InputError, check_integer
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 _EVALUATION_BATCH = 512
+
+logger = logging.getLogger(__name__)
 
 
 class SplitDataModule(pl.LightningDataModule):
@@ -40,6 +45,7 @@ class SplitDataModule(pl.LightningDataModule):
     """How ``samples`` scales a table. A trained model replaces it with its own."""
     target_unit: str | None = None
     """The unit of the targets as the model sees them, for axis labels."""
+    _restored: History | None = None
 
     def __init__(self, batch_size: int | None = None) -> None:
         super().__init__()
@@ -55,9 +61,48 @@ class SplitDataModule(pl.LightningDataModule):
         """(members, n) rows of ``samples(split)``, if each member of a stack has its own part."""
         return None
 
+    def of_members(self, members: Sequence[int]) -> SplitDataModule:
+        """The data of these members of a stack."""
+        return self
+
+    def follow(self, history: History | None, fitting: bool) -> None:
+        """Serves a model with this history from now on, or with None an untrained one."""
+        if history:
+            self.scaling = history.scaling
+
+    def history(self) -> History:
+        """What a model that trains on these splits has to remember."""
+        return History(self.scaling)
+
     def source_files(self) -> list[Path]:
         """The files that the data comes from. A sweep computes again when their contents change."""
         return []
+
+    def setup(self, stage: str) -> None:
+        """Keeps the history of a user's LightningModule, which unlike a qgnn model does not keep its own."""
+        module = self._foreign_module()
+        if module is None:
+            return
+        history = getattr(module, HISTORY, self._restored)
+        self.follow(history, stage == "fit")
+        if stage == "fit":
+            setattr(module, HISTORY, history.followed_by(self.history()) if history else self.history())
+
+    def state_dict(self) -> dict[str, Any]:
+        history = getattr(self._foreign_module(), HISTORY, None)
+        return {HISTORY: history.as_dict()} if history else {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if HISTORY not in state_dict:
+            return
+        history = History.from_dict(state_dict[HISTORY])
+        if self.trainer is None:
+            self._restored = history
+            self.follow(history, fitting=False)
+        elif (module := self._foreign_module()) is not None:
+            # Lightning restores a checkpoint only after it has set everything up.
+            setattr(module, HISTORY, history)
+            SplitDataModule.setup(self, self.trainer.state.fn or "")
 
     def train_dataloader(self) -> Batches:
         trainer = self.trainer
@@ -66,21 +111,36 @@ class SplitDataModule(pl.LightningDataModule):
         return Batches(self._required("train"), self.batch_size, seeds, self.member_rows("train"), shard)
 
     def val_dataloader(self) -> Batches | list[Batches]:
+        if self.trainer and self.trainer.state.fn == "validate":
+            self._required("val")
         return whole_split(self, "val") or []
 
     def test_dataloader(self) -> Batches:
         return Batches(self._required("test"), _EVALUATION_BATCH, subsets=self.member_rows("test"))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if (module := self._foreign_module()) is not None:
+            batch = cast_batch(batch, network_dtype(module))
         # Walking a PyG batch to move nothing would cost as much as simulating it.
         if device.type == "cpu":
             return batch
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
+    def _foreign_module(self) -> pl.LightningModule | None:
+        module = self.trainer.lightning_module if self.trainer else None
+        return None if hasattr(type(module), HISTORY) else module
+
     def _required(self, split: Split) -> Samples:
         samples = self.samples(split)
         if samples is None:
             raise InputError(f"{type(self).__name__} has no {split} split")
+        module = self._foreign_module()
+        if samples.keys is not None and module is not None and not getattr(module, HISTORY, self._restored):
+            logger.warning(
+                "It is not known which rows this %s was trained on, so some may be scored. "
+                "Give its checkpoint as ckpt_path",
+                type(module).__name__,
+            )
         return samples
 
 

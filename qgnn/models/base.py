@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -12,12 +11,12 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from qgnn.data import SPLITS, Samples, Scaling, Split, samples_of, unpack
+from qgnn.data import unpack
 from qgnn.errors import InputError, check_choice, check_integer
-from qgnn.layer import NoisyTorchLayer, StackNoise
+from qgnn.layer import StackNoise
 from qgnn.layer.shots import ShotSampler
 from qgnn.models import checkpoints
-from qgnn.models.readouts import Readout
+from qgnn.models.adaptive import AdaptiveModel
 from qgnn.models.stacking import with_members
 from qgnn.models.surrogate import check_surrogate, surrogate_losses
 from qgnn.noise import Noise
@@ -26,7 +25,7 @@ Parameters = Mapping[str, torch.Tensor]
 """By their names in the model, each with a leading member axis, which a stack of one may leave out."""
 
 
-class QuantumModel(pl.LightningModule):
+class QuantumModel(AdaptiveModel):
     """A noisy circuit, ``circuit``, and a classical ``readout``, trained on the mean squared error.
 
     A subclass gives its init arguments as ``settings``, makes both parts in ``build``, and says in
@@ -35,45 +34,18 @@ class QuantumModel(pl.LightningModule):
 
     input_kind: ClassVar[str] = "table"
     learning_rate: ClassVar[float] = 0.01
-    circuit: NoisyTorchLayer
-    readout: Readout
-    _hparams_initial: dict[str, Any]
 
     def __init__(self, **settings: Any) -> None:
-        super().__init__()
+        super().__init__(settings)
         check_integer("model.seed", settings["seed"], least=0)
         check_choice("model.loss", settings["loss"], ("mse", "surrogate"))
         noise = Noise.of(settings["noise"])
         self.save_hyperparameters(settings | {"noise": noise.as_dict(), "seed": int(settings["seed"])})
         self.optimizer_factory: Callable[[Iterable[torch.nn.Parameter]], Any] | None = None
-        self._open_sizes = [name for name, value in settings.items() if value is None]
-        self._knows_data = settings["scaling"] is not None
         self.build()
         self.set_members([settings["seed"]], [noise], stacked=False)
         if settings["loss"] == "surrogate":
             check_surrogate(self)
-
-    def build(self) -> None:
-        """Makes ``circuit`` and ``readout`` from ``hparams``, with the seed's starting parameters."""
-        raise NotImplementedError
-
-    def sizes_for(self, splits: Mapping[Split, Samples]) -> dict[str, Any]:
-        """The settings that suit this data, for those that were left as None."""
-        inputs = next(iter(splits.values())).inputs
-        return (
-            {"n_features": inputs.shape[1]} if isinstance(inputs, torch.Tensor) and inputs.ndim == 2 else {}
-        )
-
-    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
-        """Refuses inputs that the model cannot take. ``origin`` says where a sample came from."""
-        expected = self.hparams["n_features"] or 2
-        if not isinstance(inputs, torch.Tensor) or inputs.ndim != 2:
-            got = (
-                f"shape {tuple(inputs.shape)}" if isinstance(inputs, torch.Tensor) else type(inputs).__name__
-            )
-            raise InputError(f"{type(self).__name__} takes a (samples, features) table; the data gives {got}")
-        if inputs.shape[1] != expected:
-            raise InputError(f"model.n_features is {expected}, but the data has {inputs.shape[1]} features")
 
     def source_files(self) -> list[Path]:
         """Users' files that define the model. A sweep computes again when their contents change."""
@@ -149,68 +121,6 @@ class QuantumModel(pl.LightningModule):
         }
         return np.full(len(inputs), self.circuit.noisy_locations(weights, inputs[:1].to(self.device)))
 
-    # Fitting the model to its data
-
-    @property
-    def scaling(self) -> Scaling | None:
-        """How the training data was scaled. The model takes and gives scaled values."""
-        return self.hparams["scaling"] and Scaling(**self.hparams["scaling"])
-
-    def adapt(self, source: pl.Trainer | pl.LightningDataModule) -> None:
-        """Takes from the data the sizes left as None, the scaling and the starting bias, the first time.
-
-        From then on the model keeps them, and it is the data that is scaled as the model was trained.
-        """
-        datamodule: Any = getattr(source, "datamodule", source)
-        if self._knows_data:
-            self._impose_scaling(datamodule)
-        splits = {split: samples for split in SPLITS if (samples := samples_of(source, split)) is not None}
-        if splits and not self._knows_data:
-            self._resize(self.sizes_for(splits))
-            scaling = getattr(datamodule, "scaling", None)
-            self._record({"scaling": asdict(scaling) if isinstance(scaling, Scaling) else None})
-            if "train" in splits:
-                self.readout.start_at(float(splits["train"].targets.double().mean()))
-            self._knows_data = True
-        for split, samples in splits.items():
-            self.check_fits(samples.inputs, _origin(datamodule, split))
-            if samples.targets.ndim != 1:
-                raise InputError(f"the model predicts one target; the data has {samples.targets.shape[1]}")
-
-    def setup(self, stage: str) -> None:
-        if stage != "predict":
-            self.adapt(self.trainer)
-
-    def _resize(self, sizes: Mapping[str, Any]) -> None:
-        before, sampler = dict(self.named_parameters()), self.circuit.sampler
-        changes = {
-            name: sizes[name]
-            for name in self._open_sizes
-            if sizes.get(name) not in (None, self.hparams[name])
-        }
-        if not changes:
-            return
-        if self.stacked:
-            raise InputError("adapt each model to its data before stacking them")
-        self._record(changes)
-        self.build()
-        self.circuit.sampler = sampler
-        for name, parameter in list(self.named_parameters()):
-            # Parameters of unchanged shape stay: the user may have set them, or made an optimizer of them.
-            if name in before and before[name].shape == parameter.shape:
-                owner, _, attribute = name.rpartition(".")
-                self.get_submodule(owner).register_parameter(attribute, before[name])
-        self.circuit.noise = self.noise
-        self.to(self.device)
-
-    def _record(self, settings: Mapping[str, Any]) -> None:
-        self.hparams.update(settings)
-        self._hparams_initial.update(settings)
-
-    def _impose_scaling(self, datamodule: Any) -> None:
-        if isinstance(getattr(datamodule, "scaling", False), Scaling | None):
-            datamodule.scaling = self.scaling
-
     # Lightning's hooks
 
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor]:
@@ -268,21 +178,14 @@ class QuantumModel(pl.LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         sampler = self.circuit.sampler
         checkpoint["qgnn"] = checkpoints.header(self) | ({"shots": sampler.state_dict()} if sampler else {})
+        self._save_history(checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoints.check_header(checkpoint)
         saved = checkpoint.get("hyper_parameters", {})
-        self._resize(
-            {
-                name: saved.get(name)
-                for name in self._open_sizes
-                if name in ("n_features", "n_qubits", "elements")
-            }
-        )
+        self._resize_like(saved)
         checkpoints.check_compatible(self, checkpoint)
-        self._record({"scaling": saved.get("scaling")})
-        self._knows_data = True
-        self._impose_scaling(getattr(self._trainer, "datamodule", None))
+        self._recall(checkpoints.history_of(self, checkpoint))
         if self.circuit.sampler and "shots" in checkpoint["qgnn"] and saved["seed"] == self.seeds[0]:
             self.circuit.sampler.load_state_dict(checkpoint["qgnn"]["shots"])
 
@@ -299,9 +202,3 @@ class QuantumModel(pl.LightningModule):
 
 def part(parameters: Parameters, prefix: str) -> dict[str, torch.Tensor]:
     return {name.removeprefix(prefix): value for name, value in parameters.items() if name.startswith(prefix)}
-
-
-def _origin(datamodule: Any, split: Split) -> Callable[[int], str]:
-    if callable(getattr(datamodule, "origin", None)):
-        return lambda index: datamodule.origin(split, index)
-    return lambda index: f"{split} sample {index}"

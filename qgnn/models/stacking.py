@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, TypeVar
 
 import torch
 
+from qgnn.data import History
 from qgnn.errors import InputError
 from qgnn.noise import Noise
 
@@ -33,7 +35,10 @@ def stack(models: Sequence[Model]) -> Model:
         for name, _ in first.named_parameters()
     }
     seeds, noises = [model.seeds[0] for model in models], [model.noise for model in models]
-    return with_members(first, joined, seeds, noises, stacked=True)
+    stacked = with_members(first, joined, seeds, noises, stacked=True)
+    if histories := list(dict.fromkeys(model.qgnn_history for model in models if model.qgnn_history)):
+        stacked.qgnn_history = reduce(History.followed_by, histories)
+    return stacked
 
 
 def with_members(

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.plugins.environments import LightningEnvironment
@@ -24,7 +26,7 @@ from qgnn.runs.building import (
     trainer_arguments,
 )
 from qgnn.runs.checkpoint import add_config
-from qgnn.runs.config import MEASUREMENTS, Config
+from qgnn.runs.config import MEASUREMENTS, Config, import_class
 from qgnn.runs.inspection import solo_member
 from qgnn.runs.members import can_stack, member_settings, with_member
 from qgnn.runs.progress import LossCurve
@@ -70,34 +72,77 @@ def train_stack(
                 "stacked configs may differ only in model.seed, model.noise.beta and programming.sigma"
             )
     with quiet_lightning(), isolate_rng(include_cuda=False):
-        seed_globally(config)
-        if datamodule is None:
-            datamodule = build_datamodule(config)
-        model = _stacked_model(configs, datamodule)
-        attach_optimizer(model, config)
-        losses = LossCurve(on_epoch)
-        sigmas = [member["programming"]["sigma"] for member in configs]
-        trainer = _silent_trainer(config, datamodule, losses, sigmas)
-        seed_globally(config)
-        trainer.fit(model, datamodule=datamodule)
-        return [
-            Outcome(summary, _checkpoint(trainer, member, configs[member]), _curves(trainer, losses, member))
-            for member, summary in enumerate(summarise(trainer))
-        ]
+        outcomes: dict[int, Outcome] = {}
+        stacks = _equal_sized(len(configs), datamodule)
+        for index, members in enumerate(stacks):
+            progress = on_epoch and partial(_share_of_epochs, on_epoch, index, len(stacks))
+            trained = _train([configs[m] for m in members], _of_members(datamodule, members), progress)
+            outcomes.update(zip(members, trained, strict=True))
+        return [outcomes[member] for member in range(len(configs))]
 
 
-def _stacked_model(configs: list[Config], datamodule: pl.LightningDataModule | None) -> pl.LightningModule:
-    models: list[Any] = [build_model(config) for config in configs]
-    if len(models) == 1:
-        return models[0]
+def _equal_sized(count: int, datamodule: pl.LightningDataModule | None) -> list[list[int]]:
+    """Members step together, so those whose own rows differ in number train one stack after another."""
+    stacks: dict[tuple[int, ...], list[int]] = {}
+    for member in range(count):
+        own: Any = _of_members(datamodule, [member])
+        rows = [] if own is datamodule else [own.member_rows(split) for split in SPLITS]
+        stacks.setdefault(tuple(np.size(part) for part in rows), []).append(member)
+    return list(stacks.values())
+
+
+def _of_members(datamodule: Any, members: list[int]) -> Any:
+    return datamodule.of_members(members) if isinstance(datamodule, SplitDataModule) else datamodule
+
+
+def _share_of_epochs(
+    on_epoch: Callable[[int, int], None], index: int, count: int, done: int, planned: int
+) -> None:
+    on_epoch(index * planned + done, count * planned)
+
+
+def _train(
+    configs: list[Config],
+    datamodule: pl.LightningDataModule | None,
+    on_epoch: Callable[[int, int], None] | None,
+) -> list[Outcome]:
+    config = configs[0]
+    seed_globally(config)
+    if datamodule is None:
+        datamodule = build_datamodule(config)
+    members = [build_model(member) for member in configs]
+    model = members[0] if len(members) == 1 else _stacked(members, datamodule)
+    attach_optimizer(model, config)
+    losses = LossCurve(on_epoch)
+    trainer = _silent_trainer(config, datamodule, losses, [own["programming"]["sigma"] for own in configs])
+    seed_globally(config)
+    trainer.fit(model, datamodule=datamodule)
+    return [
+        Outcome(
+            summary,
+            _checkpoint(trainer, index, members[index], configs[index]),
+            _curves(trainer, losses, index),
+        )
+        for index, summary in enumerate(summarise(trainer))
+    ]
+
+
+def _stacked(models: list[Any], datamodule: pl.LightningDataModule | None) -> QuantumModel:
     if datamodule is None:
         raise InputError("stacked runs need data to be set")
     # The trainer would do this, but the members must have their sizes before they can be stacked.
     datamodule.prepare_data()
     datamodule.setup("fit")
+    for member, model in enumerate(models):
+        model.adapt(_of_members(datamodule, [member]))
+    # A stack has one history, but members with rows of their own keep theirs for their checkpoints.
+    histories = [model.qgnn_history for model in models]
     for model in models:
-        model.adapt(datamodule)
-    return stack(models)
+        model.qgnn_history = histories[0]
+    stacked = stack(models)
+    for model, history in zip(models, histories, strict=True):
+        model.qgnn_history = history
+    return stacked
 
 
 def _sparsely_measured(config: Config, datamodule: pl.LightningDataModule | None) -> Config:
@@ -130,12 +175,17 @@ def _silent_trainer(
     return pl.Trainer(**arguments)
 
 
-def _checkpoint(trainer: pl.Trainer, member: int, config: Config) -> dict[str, Any]:
+def _checkpoint(trainer: pl.Trainer, member: int, unstacked: Any, config: Config) -> dict[str, Any]:
     model = solo_member(trainer.lightning_module, member)
     if isinstance(model, QuantumModel):
+        model.qgnn_history = unstacked.qgnn_history
         checkpoint = model.standalone_checkpoint()
     else:
         checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=True)
+        # Lightning files a datamodule's state by its class, and this one stands in for the config's.
+        stand_in = type(getattr(trainer, "datamodule", None)).__qualname__
+        if config["data"] and stand_in in checkpoint:
+            checkpoint[import_class(config["data"]["class_path"]).__qualname__] = checkpoint.pop(stand_in)
     add_config(checkpoint, config)
     return checkpoint
 

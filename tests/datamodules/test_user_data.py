@@ -33,9 +33,9 @@ def test_scaling_comes_from_training_rows_and_test_columns_match_by_name(write):
         write(NUMBERS), "y", test_path=write("Y;note;B;flat;a\n980;x;0;9;98\n", "test.csv")
     )
     test, train = data.samples("test"), data.samples("train")
-    assert data.scaling == Scaling(["a", "flat", "b"], [0, 3, 0], [49, 3, 2401], 0, 490)
+    assert data.scaling == Scaling(["a", "flat", "b"], [0, 3, 0], [49, 3, 2401], 0, 490, clip=True)
     assert len(train) == 50 and not train.inputs[:, 1].any()
-    np.testing.assert_allclose(test.inputs, [[2 * np.pi, 0, 0]])
+    np.testing.assert_allclose(test.inputs, [[np.pi, 0, 0]])
     assert test.targets.tolist() == [3]
     assert [path.name for path in data.source_files()] == ["data.csv", "test.csv"]
 

@@ -12,10 +12,10 @@ from qgnn.noise import Noise
 from qgnn.runs import member_settings, with_member
 from qgnn.runs.config import is_quantum
 from qgnn.studies.sweep.crossval import CrossValidation
+from qgnn.studies.sweep.folds import partitions, shares
 from qgnn.studies.sweep.plan import Planner, Task, noise_of, setting_of
 from qgnn.studies.sweep.ridge import absent_control, mean_control, ridge_control
 from qgnn.studies.sweep.runner import Runner
-from qgnn.studies.sweep.store import RunStore
 
 WEIGHT_DECAYS = (0.0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 _DECAY_NAME = "Noiseless, tuned weight decay"
@@ -47,9 +47,9 @@ class Controls:
     def search_tasks(self) -> list[Task]:
         return [member for task in self._decays.values() for member in self._validation.tasks(task)]
 
-    def refit_tasks(self, store: RunStore) -> list[Task]:
+    def refit_tasks(self, runner: Runner) -> list[Task]:
         """After the search."""
-        scores = self._scores(store)
+        scores = self._scores(runner)
         best = [self._decays[min(scores, key=scores.__getitem__)]] if scores else []
         return [replace(task, seed=seed) for task in best for seed in self._seeds]
 
@@ -60,23 +60,25 @@ class Controls:
         return [
             mean_control(train, test, folds),
             ridge_control(train, test, folds),
-            self._decay_entry(runner.store),
+            self._decay_entry(runner),
         ]
 
-    def _scores(self, store: RunStore) -> dict[float, float]:
+    def _scores(self, runner: Runner) -> dict[float, float]:
+        parts = partitions(runner.supply.training_set(self._group), self._validation.all_folds())
         scores = {
-            decay: self._validation.measured(task, store).mean() for decay, task in self._decays.items()
+            decay: shares(parts) @ self._validation.errors(task, runner.store, parts)
+            for decay, task in self._decays.items()
         }
         return {decay: float(score) for decay, score in scores.items() if np.isfinite(score)}
 
-    def _decay_entry(self, store: RunStore) -> dict[str, Any]:
+    def _decay_entry(self, runner: Runner) -> dict[str, Any]:
         if not self._decays:
             return absent_control(_DECAY_NAME, "needs an optimizer with weight_decay in the config")
-        summaries = [store.summary(task.id) for task in self.refit_tasks(store)]
+        summaries = [runner.store.summary(task.id) for task in self.refit_tasks(runner)]
         finished = [summary for summary in summaries if summary]
         if not finished or len(finished) < len(summaries):
             return absent_control(_DECAY_NAME, "its training failed")
-        decay, score = min(self._scores(store).items(), key=lambda item: item[1])
+        decay, score = min(self._scores(runner).items(), key=lambda item: item[1])
         means = {
             key: float(np.mean([summary[key] for summary in finished])) if key in finished[0] else None
             for key in ("train_mse", "test_mse")
@@ -86,5 +88,5 @@ class Controls:
 
 def fit_controls(wanted: Sequence[Controls], runner: Runner) -> list[list[dict[str, Any]]]:
     runner.compute([task for one in wanted for task in one.search_tasks()], "Tuning the controls")
-    runner.compute([task for one in wanted for task in one.refit_tasks(runner.store)], "Fitting the controls")
+    runner.compute([task for one in wanted for task in one.refit_tasks(runner)], "Fitting the controls")
     return [one.entries(runner) for one in wanted]

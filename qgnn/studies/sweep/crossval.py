@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from qgnn.errors import check_integer
-from qgnn.studies.sweep.folds import Fold
+from qgnn.studies.sweep.folds import Fold, Partition
 from qgnn.studies.sweep.plan import Task
 from qgnn.studies.sweep.store import RunStore
 
@@ -36,7 +37,13 @@ class CrossValidation:
             for fold in self.all_folds()
         ]
 
-    def measured(self, task: Task, store: RunStore, name: str = "test_mse") -> np.ndarray:
-        """A measurement on each fold, by default the held-out MSE. NaN where it failed or was not taken."""
+    def measured(self, task: Task, store: RunStore, name: str) -> np.ndarray:
+        """A measurement on each fold. NaN where it failed or was not taken."""
         summaries = (store.summary(member.id) or {} for member in self.tasks(task))
         return np.array([summary.get(name, np.nan) for summary in summaries])
+
+    def errors(
+        self, task: Task, store: RunStore, parts: Sequence[Partition], name: str = "test_mse"
+    ) -> np.ndarray:
+        """Each fold's MSE, by default the held-out one, under the whole training set's scaling."""
+        return self.measured(task, store, name) * [part.mse_factor for part in parts]

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import copy
+import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
-from qgnn.data import Samples, Split, SplitDataModule
+from qgnn.data import History, Molecules, Samples, Scaling, Split, SplitDataModule
+from qgnn.data.keys import group_numbers
+from qgnn.errors import InputError
 
 _PARTITION_STREAM = 7
 
@@ -19,33 +26,131 @@ class Fold(NamedTuple):
     repeat: int
     part: int
 
-    def rows(self, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to train on and the rows held out.
+    def rows(self, n_samples: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows to train on and the rows held out, which share none of the ``groups``.
 
-        A stack needs parts of one size, so a shuffle's last ``n_samples % parts`` rows are never held out.
+        Without groups, a shuffle's last ``n_samples % parts`` rows are never held out, so that the parts are
+        of one size and train as one stack.
         """
-        order = np.random.default_rng([self.repeat, _PARTITION_STREAM]).permutation(n_samples)
-        size = n_samples // self.parts
-        held_out = np.sort(order[self.part * size : (self.part + 1) * size])
-        return np.setdiff1d(order, held_out), held_out
+        rng = np.random.default_rng([self.repeat, _PARTITION_STREAM])
+        if groups is None or groups.max() + 1 == n_samples:
+            size = n_samples // self.parts
+            held_out = np.sort(rng.permutation(n_samples)[self.part * size : (self.part + 1) * size])
+        else:
+            held_out = np.flatnonzero(_deal(np.bincount(groups), self.parts, rng)[groups] == self.part)
+        return np.setdiff1d(np.arange(n_samples), held_out), held_out
+
+
+def _deal(sizes: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:
+    """Each group's part. The largest left goes to the smallest part, which makes them as even as may be."""
+    order = rng.permutation(len(sizes))
+    dealt, loads = np.empty(len(sizes), int), [(0, part) for part in range(parts)]
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        load, dealt[group] = loads[0]
+        heapq.heapreplace(loads, (load + sizes[group], dealt[group]))
+    return dealt
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """A fold of a training set, and the scaling of the rows that it keeps. None if the set has none."""
+
+    kept: np.ndarray
+    held_out: np.ndarray
+    scaling: Scaling | None
+    mse_factor: float
+    """Turns an MSE under ``scaling`` into one under the whole set's, in which all scores are compared."""
+
+    def rescaled(self, samples: Samples) -> Samples:
+        """Samples under the whole set's scaling, under this one."""
+        return Samples.scaled(*_unscaled(samples), self.scaling) if self.scaling else samples
+
+
+def partitions(train: Samples, folds: Sequence[Fold]) -> list[Partition]:
+    groups, whole, made = group_numbers(train.ties), train.scaling, {}
+    for fold in dict.fromkeys(folds):
+        if (count := groups.max() + 1) < fold.parts:
+            raise InputError(
+                f"{count} distinct training samples or groups are too few for {fold.parts} folds"
+            )
+        kept, held_out = fold.rows(len(train), groups)
+        if whole is None:
+            made[fold] = Partition(kept, held_out, None, 1.0)
+            continue
+        inputs, targets = _unscaled(train.take(kept))
+        features = np.empty((len(kept), 0)) if isinstance(inputs, Molecules) else inputs
+        own = Scaling.fit(whole.features, features, targets, whole.clip)
+        made[fold] = Partition(kept, held_out, own, (own.target_radius / whole.target_radius) ** 2)
+    return [made[fold] for fold in folds]
+
+
+def shares(parts: Sequence[Partition]) -> np.ndarray:
+    """Each fold's weight in a score. Every held-out row counts alike, as every row of a test set does."""
+    sizes = np.array([len(part.held_out) for part in parts])
+    return sizes / sizes.sum()
+
+
+def _unscaled(samples: Samples) -> tuple[np.ndarray | Molecules, np.ndarray]:
+    scaling, inputs = samples.scaling, samples.inputs
+    assert scaling is not None
+    values = inputs if isinstance(inputs, Molecules) else scaling.unscale_features(inputs.numpy())
+    return values, scaling.unscale_targets(samples.targets.numpy())
 
 
 class FoldsDataModule(SplitDataModule):
     """Member m trains without fold m of ``train`` and is tested on it. The real test set is not here.
 
-    ``val`` is passed on for callbacks that monitor it.
+    Each fold that has its own scaling has its own copy of the samples. ``val`` is passed on for callbacks
+    that monitor it.
     """
 
     def __init__(
         self, train: Samples, val: Samples | None, folds: Sequence[Fold], batch_size: int | None
     ) -> None:
         super().__init__(batch_size)
-        self._samples = {"train": train, "val": val, "test": train}
-        kept, held_out = zip(*(fold.rows(len(train)) for fold in folds), strict=True)
-        self._rows = {"train": np.stack(kept), "test": np.stack(held_out)}
+        self._given = {"train": train, "val": val}
+        self._parts = partitions(train, folds)
+
+    def of_members(self, members: Sequence[int]) -> FoldsDataModule:
+        chosen = copy.copy(self)
+        chosen._parts = [self._parts[member] for member in members]
+        vars(chosen).pop("_copies", None)
+        return chosen
 
     def samples(self, split: Split) -> Samples | None:
-        return self._samples[split]
+        return self._copies["val" if split == "val" else "train"]
 
     def member_rows(self, split: Split) -> np.ndarray | None:
-        return self._rows.get(split)
+        given = self._given["val" if split == "val" else "train"]
+        if given is None:
+            return None
+        starts = {part: index * len(given) for index, part in enumerate(self._rescaling)}
+        rows = (
+            {"train": part.kept, "val": np.arange(len(given)), "test": part.held_out}[split]
+            + starts.get(part, 0)
+            for part in self._parts
+        )
+        return np.stack(list(rows))
+
+    def history(self) -> History:
+        """The first member's. The rows that it holds out count as trained on, since they chose its noise."""
+        rows = {name: given.keys for name, given in self._given.items() if given and given.keys is not None}
+        return History(self._parts[0].scaling, rows)
+
+    @property
+    def _rescaling(self) -> list[Partition]:
+        return [part for part in dict.fromkeys(self._parts) if part.scaling]
+
+    @cached_property
+    def _copies(self) -> dict[str, Samples | None]:
+        return {name: given and self._copied(given) for name, given in self._given.items()}
+
+    def _copied(self, given: Samples) -> Samples:
+        if not self._rescaling:
+            return given
+        copies: list[Any] = [part.rescaled(given) for part in self._rescaling]
+        if isinstance(given.inputs, Molecules):
+            inputs: Any = given.inputs.take(np.tile(np.arange(len(given)), len(copies)))
+        else:
+            inputs = torch.cat([one.inputs for one in copies])
+        return Samples(inputs, torch.cat([one.targets for one in copies]))

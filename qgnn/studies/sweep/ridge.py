@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from qgnn.data import Molecules, Samples
-from qgnn.studies.sweep.folds import Fold
+from qgnn.studies.sweep.folds import Fold, partitions, shares
 
 PENALTIES = tuple(float(f"{10 ** (power / 2):.0e}") for power in range(-6, 9))
 _MORGAN_RADIUS, _MORGAN_SIZE = 2, 2048
@@ -17,11 +17,11 @@ _MORGAN_RADIUS, _MORGAN_SIZE = 2, 2048
 
 def mean_control(train: Samples, test: Samples | None, folds: Sequence[Fold]) -> dict[str, Any]:
     y = _targets(train)
-    parts = [fold.rows(len(y)) for fold in folds]
+    parts = partitions(train, folds)
     return {
         "name": "Training mean",
         "setting": "",
-        "cv_mse": float(np.mean([_mse(y[kept].mean(), y[held_out]) for kept, held_out in parts])),
+        "cv_mse": float(shares(parts) @ [_mse(y[part.kept].mean(), y[part.held_out]) for part in parts]),
         "train_mse": _mse(y.mean(), y),
         "test_mse": _mse(y.mean(), _targets(test)) if test else None,
     }
@@ -36,16 +36,18 @@ def ridge_control(train: Samples, test: Samples | None, folds: Sequence[Fold]) -
     if x is None:
         return absent_control(name, "needs each molecule's SMILES")
 
-    def fitted(penalty: float, rows: np.ndarray | slice) -> Ridge:
-        return Ridge(penalty, tol=1e-8).fit(x[rows], y[rows])
+    def fitted(penalty: float, inputs: Any, targets: np.ndarray) -> Ridge:
+        return Ridge(penalty, tol=1e-8).fit(inputs, targets)
 
-    parts = [fold.rows(len(y)) for fold in folds]
-    scores = [
-        np.mean([_mse(fitted(penalty, kept).predict(x[held_out]), y[held_out]) for kept, held_out in parts])
-        for penalty in PENALTIES
-    ]
+    parts, errors = partitions(train, folds), []
+    for part in parts:
+        # Ridge follows any scaling of the targets exactly, so only a table's features need the fold's own.
+        own: Any = x if isinstance(train.inputs, Molecules) else _features(part.rescaled(train))
+        models = (fitted(penalty, own[part.kept], y[part.kept]) for penalty in PENALTIES)
+        errors.append([_mse(model.predict(own[part.held_out]), y[part.held_out]) for model in models])
+    scores = shares(parts) @ errors
     best = int(np.argmin(scores))
-    model = fitted(PENALTIES[best], slice(None))
+    model = fitted(PENALTIES[best], x, y)
     x_test = _features(test) if test else None
     return {
         "name": name,

@@ -15,7 +15,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from pytorch_lightning.utilities.seed import isolate_rng
 
-from qgnn.data import SPLITS, Molecules, Samples, Split, SplitDataModule, samples_of
+from qgnn.data import SPLITS, History, Molecules, Samples, Split, SplitDataModule, samples_of
 from qgnn.errors import InputError
 from qgnn.runs import build_datamodule, build_model
 from qgnn.runs.building import seed_globally
@@ -93,9 +93,13 @@ class CopiedSplits(SplitDataModule):
         super().__init__(original.batch_size)
         self._samples = {split: original.samples(split) for split in SPLITS}
         self.scaling, self.target_unit = original.scaling, original.target_unit
+        self._history = original.history()
 
     def samples(self, split: Split) -> Samples | None:
         return self._samples[split]
+
+    def history(self) -> History:
+        return self._history
 
 
 def copied_loaders(original: pl.LightningDataModule) -> pl.LightningDataModule:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pytorch_lightning as pl
 
 from qgnn.data import Samples, Split, samples_of
 from qgnn.errors import InputError
+from qgnn.models import QuantumModel
 from qgnn.runs import build_model
 from qgnn.studies.sweep import sources
 from qgnn.studies.sweep.folds import FoldsDataModule
@@ -33,7 +35,10 @@ class Supply:
         samples = self.samples(group, "train")
         if not samples:
             raise InputError("the data has no training samples")
-        return samples
+        # Folds fit a scaling of their own only in place of one that was fitted, not of one that was given.
+        return (
+            replace(samples, scaling=None) if group.config["model"]["init_args"].get("scaling") else samples
+        )
 
     def workload(self, group: Group) -> Workload:
         """Raises if the data cannot be loaded or does not fit the model."""
@@ -77,7 +82,7 @@ class Supply:
         self._datamodules[key] = datamodule
         if len(self._datamodules) > _KEPT_DATAMODULES:
             del self._datamodules[next(iter(self._datamodules))]
-        model: Any = build_model(group.config)
-        if hasattr(model, "adapt"):
+        model = build_model(group.config)
+        if isinstance(model, QuantumModel):
             model.adapt(datamodule)
         return model, datamodule

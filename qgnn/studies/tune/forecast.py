@@ -39,7 +39,7 @@ def forecast(scan: Scan, target_variance: float, n_train: int) -> Forecast | Non
         return None
     d0 = float(d_eff[0].mean())
     g_eff = int(theory.fit_g_eff(betas, (d_eff / d_eff[0]).mean(axis=1)))
-    train, held_out = scan.train[0].mean(), scan.held_out[0].mean()
+    train, held_out = scan.train[0].mean(), scan.scores[0]
     data_variance = (held_out - train) * n_train / (2 * d0)
     learnable = max(0.0, target_variance - (train + held_out) / 2)
     snr = float(learnable / data_variance) if data_variance > 0 else math.inf

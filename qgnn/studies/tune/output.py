@@ -53,6 +53,7 @@ def numbers(result: Result) -> dict[str, Any]:
         "native_beta": choice.native_beta,
         "past_optimum": choice.past_optimum,
         **asdict(result.validation),
+        "fold_shares": np.asarray(choice.scan.shares).tolist(),
         "scans": {
             name: {"values": scan.values, "held_out_mse": scan.held_out.tolist()}
             for name, scan in scans.items()
@@ -99,8 +100,8 @@ def _draw_scan(result: Result, scan: Scan, ax: Axes) -> None:
         style.Look("held out", style.looks([""], [channel])[0].colour),
         style.Look("train", "0.5", "s"),
     )
-    for errors, look in ((scan.held_out, held_out), (scan.train, train)):
-        style.band(ax, scan.values, errors.mean(axis=1), errors.std(axis=1, ddof=1), look)
+    style.band(ax, scan.values, scan.scores, scan.held_out.std(axis=1, ddof=1), held_out)
+    style.band(ax, scan.values, scan.train.mean(axis=1), scan.train.std(axis=1, ddof=1), train)
     ax.plot(scan.best, scan.score(scan.best), "k*", markersize=10, zorder=4, label="best")
     for control, (name, dashes) in zip(result.controls, _CONTROL_LINES, strict=False):
         if control["cv_mse"] is not None:

@@ -21,7 +21,8 @@ MIN_GAIN = 0.01
 class Scan:
     """Cross-validation along one setting. ``values`` rise from 0; the arrays are (values, folds × repeats).
 
-    A run that failed has NaN, and its value cannot be chosen.
+    A run that failed has NaN, and its value cannot be chosen. ``shares`` weights the folds by the rows
+    that each holds out.
     """
 
     symbol: str
@@ -30,6 +31,7 @@ class Scan:
     train: np.ndarray
     d_eff: np.ndarray
     folds: int
+    shares: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.held_out[0]).all():
@@ -37,7 +39,7 @@ class Scan:
 
     @property
     def scores(self) -> np.ndarray:
-        return self.held_out.mean(axis=1)
+        return np.average(self.held_out, axis=1, weights=self.shares)
 
     def score(self, value: float) -> float:
         return float(self.scores[self.values.index(value)])
@@ -57,4 +59,5 @@ class Scan:
         Repeats hold out the same samples again, so they do not count as further folds.
         """
         differences = self.held_out[0] - self.held_out[self.values.index(value)]
-        return float(differences.mean()), float(differences.std(ddof=1) / math.sqrt(self.folds))
+        variance = np.cov(differences, aweights=self.shares)
+        return self.score(0.0) - self.score(value), math.sqrt(variance / self.folds)

@@ -15,6 +15,7 @@ from qgnn.runs import member_settings, with_member
 from qgnn.runs.config import is_quantum
 from qgnn.studies.sweep.controls import Controls, without_noise
 from qgnn.studies.sweep.crossval import CrossValidation
+from qgnn.studies.sweep.folds import Partition, partitions, shares
 from qgnn.studies.sweep.plan import Planner, Task, noise_of
 from qgnn.studies.sweep.runner import Runner
 from qgnn.studies.sweep.store import RunStore
@@ -96,16 +97,18 @@ class Study:
         n_train = len(runner.supply.training_set(self.given.group))
         if n_train < 2 * self.validation.folds:
             raise InputError(f"{n_train} training samples are too few for --folds {self.validation.folds}")
+        self._partitions(runner)
 
     def choose(self, runner: Runner) -> Choice:
         """After the search tasks."""
-        scan = self._scan("β" if self.setting == "beta" else "σ", self._candidates, runner.store)
-        betas = self._scan("β", self._betas, runner.store) if self._betas else None
+        parts = self._partitions(runner)
+        scan = self._scan("β" if self.setting == "beta" else "σ", self._candidates, runner.store, parts)
+        betas = self._scan("β", self._betas, runner.store, parts) if self._betas else None
         prediction, config = None, self.given.group.config
         if betas is not None and is_quantum(config) and Noise(**noise_of(config)).is_uniform:
             targets = runner.supply.training_set(self.given.group).targets
-            kept, _ = self.validation.all_folds()[0].rows(len(targets))
-            prediction = forecast(betas, float(targets.double().var()), len(kept))
+            n_kept = round(np.mean([len(part.kept) for part in parts]))
+            prediction = forecast(betas, float(targets.double().var()), n_kept)
         return Choice(self.setting, scan, betas, self._native_beta, prediction, self._candidates[scan.best])
 
     def refit_tasks(self, choice: Choice) -> dict[str, Task]:
@@ -115,12 +118,16 @@ class Study:
             del tasks["untuned"]
         return tasks
 
-    def _scan(self, symbol: str, tasks: dict[float, Task], store: RunStore) -> Scan:
-        held_out, train, d_eff = (
-            np.array([self.validation.measured(task, store, name) for task in tasks.values()])
-            for name in ("test_mse", "train_mse", "d_eff")
+    def _partitions(self, runner: Runner) -> list[Partition]:
+        return partitions(runner.supply.training_set(self.given.group), self.validation.all_folds())
+
+    def _scan(self, symbol: str, tasks: dict[float, Task], store: RunStore, parts: list[Partition]) -> Scan:
+        held_out, train = (
+            np.array([self.validation.errors(task, store, parts, name) for task in tasks.values()])
+            for name in ("test_mse", "train_mse")
         )
-        return Scan(symbol, list(tasks), held_out, train, d_eff, self.validation.folds)
+        d_eff = np.array([self.validation.measured(task, store, "d_eff") for task in tasks.values()])
+        return Scan(symbol, list(tasks), held_out, train, d_eff, self.validation.folds, shares(parts))
 
 
 @dataclass(frozen=True)
@@ -152,7 +159,7 @@ def run_studies(
 
     refits = [study.refit_tasks(choice) for study, choice in zip(studies, choices, strict=True)]
     needed = [task for tasks in refits for task in tasks.values()]
-    extra = [task for some in controls for one in some for task in one.refit_tasks(store)]
+    extra = [task for some in controls for one in some for task in one.refit_tasks(runner)]
     reasons = runner.compute([*needed, *extra], "Refitting")
     if failed := [reasons[task.id] for task in needed if task.id in reasons]:
         raise InputError(f"the refit failed: {failed[0]}")

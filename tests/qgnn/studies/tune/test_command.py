@@ -68,8 +68,10 @@ def test_clean_data_wants_no_noise(tmp_path, capsys):
 def test_folds_match_training_by_hand_and_the_config_refits(tmp_path):
     result = tune(tmp_path, "diabetes", *FLAGS, "--values=0.05", "--model.noise.channel=bit_flip")
     data = DiabetesDataModule(n_train=12, n_test=20)
-    x, y = data.samples("train").as_batch()
+    raw = np.array([[*record.inputs, record.target] for record in data.records("train")])
     kept, held_out = Fold(3, 1, 2).rows(12)
+    unit = torch.from_numpy((raw - raw[kept].min(0)) / np.ptp(raw[kept], axis=0))
+    x, y = torch.pi * unit[:, :2], 2 * unit[:, 2] - 1
     model = QuantumRegressor(n_layers=2, noise={"channel": "bit_flip", "beta": 0.05}, seed=1)
     model.adapt(data)
     optimizer = torch.optim.Adam(model.parameters(), 0.01)
@@ -78,6 +80,7 @@ def test_folds_match_training_by_hand_and_the_config_refits(tmp_path):
         ((model(x[kept]) - y[kept]) ** 2).mean().backward()
         optimizer.step()
     by_hand = ((model(x[held_out]) - y[held_out]) ** 2).mean().item()
+    by_hand *= (np.ptp(raw[kept, 2]) / np.ptp(raw[:, 2])) ** 2
     assert result["scans"]["beta"]["held_out_mse"][1][5] == pytest.approx(by_hand, rel=1e-9)
 
     assert (

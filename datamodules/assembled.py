@@ -1,0 +1,119 @@
+"""A datamodule made of three parts: a source of records, a way to split them, and a way to scale them."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from datamodules.format1 import recover_rows
+from datamodules.records import Contents, Record, Source, fit_scaling, samples_from
+from datamodules.splitting import Draw, Splitter
+from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class MinMax:
+    """Scaling by the ranges of the training rows. ``clip`` holds other rows' features within them."""
+
+    clip: bool
+
+
+@dataclass(frozen=True)
+class _Served:
+    """The data as one model gets it."""
+
+    draw: Draw
+    history: History
+    samples: dict[Split, Samples | None]
+    dropped: int
+
+
+class AssembledDataModule(SplitDataModule):
+    """Splits and scales a source's records by its own settings, or as the model that it serves was trained.
+
+    Args:
+        scale: None leaves the values in their own units.
+    """
+
+    def __init__(
+        self, source: Source, splitter: Splitter, scale: MinMax | None, batch_size: int | None
+    ) -> None:
+        super().__init__(batch_size)
+        self._source, self._splitter, self._scale = source, splitter, scale
+        self._contents: dict[tuple[str, ...], Contents] = {}
+        self._following: tuple[History | None, bool] = None, True
+        self._noted: set[str] = set()
+
+    @property
+    def scaling(self) -> Scaling | None:
+        return self._served.history.scaling
+
+    @scaling.setter
+    def scaling(self, scaling: Scaling | None) -> None:
+        self._restored = History(scaling)
+        self.follow(None, fitting=True)
+
+    @property
+    def dropped(self) -> int:
+        """The number of bad rows that were left out."""
+        return self._served.dropped
+
+    def follow(self, history: History | None, fitting: bool) -> None:
+        history = history or self._restored
+        following = history, fitting or history is None
+        if following != self._following:
+            self._following = following
+            vars(self).pop("_served", None)
+
+    def history(self) -> History:
+        return self._served.history
+
+    def samples(self, split: Split) -> Samples | None:
+        return self._served.samples[split]
+
+    def records(self, split: Split) -> list[Record]:
+        """The split in its own units."""
+        return self._served.draw.splits[split]
+
+    def origin(self, split: Split, index: int) -> str:
+        """Where a sample comes from, for a message about it."""
+        return self.records(split)[index].origin
+
+    def source_files(self) -> list[Path]:
+        return self._source.files()
+
+    @cached_property
+    def _served(self) -> _Served:
+        history, fitting = self._following
+        contents = self._read(tuple(history.scaling.features) if history and history.scaling else ())
+        if history and history.rows is None:
+            kinds = {kind.__name__ for kind in type(self).__mro__}
+            history, note = recover_rows(history, kinds, self._source, contents, self._splitter)
+            self._note(note)
+        draw = self._splitter.draw(contents, history or History(None), fitting)
+        self._note(*draw.notes)
+        if history is None:
+            train, scale = draw.splits["train"], self._scale
+            history = History(fit_scaling(train, contents.features, scale.clip) if scale else None)
+        samples = {
+            split: samples_from(draw.splits[split], history.scaling, draw.keys[split]) for split in SPLITS
+        }
+        after = history.followed_by(History(None, draw.remembered))
+        return _Served(draw, after, samples, contents.dropped + draw.dropped)
+
+    def _read(self, features: tuple[str, ...]) -> Contents:
+        if features not in self._contents:
+            contents = self._source.read(features)
+            self._contents[features] = self._contents[contents.features] = contents
+        return self._contents[features]
+
+    def _note(self, *notes: str) -> None:
+        """Each once, though the data is drawn again whenever a model has learnt more."""
+        for note in notes:
+            if note and note not in self._noted:
+                self._noted.add(note)
+                logger.warning(note)

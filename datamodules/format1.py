@@ -1,0 +1,77 @@
+"""Working out the training rows of a checkpoint of format 1, which does not list them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+
+from datamodules.records import Contents, Source, fit_scaling, samples_from
+from datamodules.splitting import Draw, FixedSplit, Splitter
+from qgnn.data import History, Scaling
+from qgnn.errors import InputError
+
+_OLD = "This checkpoint, from qgnn 0.1.0, does not list its training rows"
+
+
+def recover_rows(
+    old: History, kinds: Collection[str], source: Source, contents: Contents, splitter: Splitter
+) -> tuple[History, str]:
+    """Draws the split again under the checkpoint's settings, and holds it against what it recorded.
+
+    Args:
+        kinds: the names of the datamodule's class and of its bases.
+
+    Returns:
+        The history, and what had to be assumed for it, if anything.
+    """
+    other_data = (
+        History(old.scaling),
+        f"{_OLD}. It was trained on other data: make sure that none of them are here",
+    )
+    if old.config and old.config["class_path"].rpartition(".")[2] not in kinds:
+        return other_data
+    settings = old.config["init_args"] if old.config else {}
+    then = source.configured(settings)
+    records = contents.records if then == source else then.read(contents.features).records
+    is_fixed = isinstance(splitter, FixedSplit)
+    if not is_fixed:
+        records = [record._replace(group="") for record in records]
+        # With no run to say otherwise, test rows came separately then if they do now.
+        settings = settings or {"test_path": contents.test is not None}
+    try:
+        draw = splitter.configured(settings).draw(Contents(records), History(None), fitting=True)
+    except InputError:  # settings that this data cannot meet were those of other data
+        draw = None
+    if draw and _may_have_trained_on(old, draw, contents.features):
+        # The rows of a bundled set follow from the settings alone.
+        assumed = "" if is_fixed and old.config else f"{_OLD}. It is taken that the data has not changed"
+        return History(old.scaling, draw.remembered), assumed
+    if old.scaling and _reaches_every_edge(contents, old.scaling) and _holds_out(splitter, contents):
+        raise InputError(
+            "the data or its split has changed since this checkpoint was trained, as its own figures show, "
+            "and qgnn 0.1.0 did not list the training rows. Use the original data, give unseen rows as "
+            "data.test_path, or fit again"
+        )
+    return other_data
+
+
+def _may_have_trained_on(old: History, draw: Draw, features: tuple[str, ...]) -> bool:
+    train = draw.splits["train"]
+    if old.scaling and old.scaling != fit_scaling(train, features, old.scaling.clip):
+        return False
+    samples = samples_from(train, old.scaling, draw.keys["train"])
+    return not (samples and old.disproves and old.disproves(samples))
+
+
+def _reaches_every_edge(contents: Contents, scaling: Scaling) -> bool:
+    """Whether the very values that bounded the training rows are here, as they are in the training file."""
+    rows = np.array([[*(r.inputs if scaling.features else ()), r.target] for r in contents.records])
+    edges = [*scaling.feature_low, scaling.target_low], [*scaling.feature_high, scaling.target_high]
+    return all((rows == edge).any(axis=0).all() for edge in edges)
+
+
+def _holds_out(splitter: Splitter, contents: Contents) -> bool:
+    """Whether any of the records would be scored."""
+    splits = splitter.draw(contents, History(None), fitting=True).splits
+    return bool(splits["val"] or (contents.test is None and splits["test"]))

@@ -1,0 +1,142 @@
+"""The split of a user's own records: by seeded shares, except where a trained model has met them before."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from datamodules.records import Contents, Record, keys_of, valid_records
+from datamodules.splitting import Draw, Splitter
+from qgnn.data import History
+from qgnn.data.history import PARTS
+from qgnn.data.keys import INPUTS, ROW, group_numbers, is_tied, pair_off, repeat_by_chance
+from qgnn.errors import InputError, check_integer, check_number
+
+_TRAIN, _VAL, _TEST, _SPARE, _NEW = range(len(PARTS) + 1)
+
+
+@dataclass(frozen=True)
+class FractionSplit(Splitter):
+    """Holds out shares of the groups. A row that is tied to no other is a group of its own."""
+
+    val_fraction: float
+    test_fraction: float
+    split_seed: int
+    n_train: int | None
+    drop_invalid: bool
+
+    def __post_init__(self) -> None:
+        check_number("data.val_fraction", self.val_fraction, most=1)
+        check_number("data.test_fraction", self.test_fraction, most=1)
+        check_integer("data.split_seed", self.split_seed, least=0)
+        if self.n_train is not None:
+            check_integer("data.n_train", self.n_train)
+
+    def configured(self, settings: Mapping[str, Any]) -> Self:
+        separate_test = settings.get("test_path") or settings.get("test_dataset")
+        return super().configured({**settings, "test_fraction": 0} if separate_test else settings)
+
+    def draw(self, contents: Contents, history: History, fitting: bool) -> Draw:
+        if contents.test is not None and self.test_fraction:
+            return replace(self, test_fraction=0).draw(contents, history, fitting)
+        keys, ties = keys_of(contents.records)
+        groups = group_numbers(ties)
+        places, slots = _recognise(keys, history)
+        rows = self._rows(groups, np.where(_is_trained(places, keys, ties, history), _TRAIN, places), slots)
+        pool, trained = rows["train"], places[rows["train"]] == _TRAIN
+        # A score's training error is that of the rows which the model did train on.
+        size = int(trained.sum()) if trained.any() and not fitting else self._training_size(pool, groups)
+        rows["train"], rows["spare"] = pool[:size], pool[size:]
+
+        draw = Draw(remembered={part: keys[rows[part]] for part in PARTS})
+        for split in ("train", "val", "test"):
+            draw.splits[split] = [contents.records[row] for row in rows[split]]
+            draw.keys[split] = draw.remembered[split]
+        if history.rows and (places != _NEW).any():
+            fresh = self._rows(groups, np.full(len(keys), _NEW), slots * 0)
+            if any(not np.array_equal(fresh[split], rows[split]) for split in ("val", "test")):
+                draw.notes.append(
+                    f"{(places != _NEW).sum()} rows are known to the model and keep their splits; "
+                    f"the settings split the other {(places == _NEW).sum()}"
+                )
+        if contents.test is not None:
+            met = History(None, draw.remembered)
+            after = history.followed_by(met) if fitting or not history.rows else history
+            self._add_test(draw, contents, keys, after.keys("train", "val", "spare"))
+        return draw
+
+    def _rows(self, groups: np.ndarray, places: np.ndarray, slots: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows of the training side, of val and of test: known ones in their old order, then new ones."""
+        count = int(groups.max()) + 1
+        sides = np.full(count, _NEW)
+        np.minimum.at(sides, groups, places)
+        order = np.random.default_rng(self.split_seed).permutation(count)
+        for side, fraction in ((_TEST, self.test_fraction), (_VAL, self.val_fraction)):
+            if fraction:
+                lacking = max(round(fraction * count), 1) - int((sides == side).sum())
+                sides[order[sides[order] == _NEW][: max(lacking, 0)]] = side
+            else:
+                sides[sides == side] = _SPARE
+        ranked = np.lexsort((order.argsort()[groups], slots))
+        side_of = sides[groups[ranked]]
+        val, test = side_of == _VAL, side_of == _TEST
+        return {"train": ranked[~val & ~test], "val": ranked[val], "test": ranked[test]}
+
+    def _training_size(self, pool: np.ndarray, groups: np.ndarray) -> int:
+        if not len(pool):
+            raise InputError(
+                f"data.test_fraction ({self.test_fraction}) and data.val_fraction ({self.val_fraction}) "
+                f"leave none of the {groups.max() + 1} distinct samples for training"
+            )
+        if self.n_train is not None and self.n_train > len(pool):
+            raise InputError(f"data.n_train ({self.n_train}) is above the {len(pool)} rows left for training")
+        return self.n_train or len(pool)
+
+    def _add_test(self, draw: Draw, contents: Contents, own_keys: np.ndarray, training: np.ndarray) -> None:
+        """Test records that come separately. One that repeats the training data is a bad row."""
+        records: Sequence[Record] = contents.test or []
+        keys, ties = keys_of(records)
+        tied, repeated = is_tied(ties, training), np.isin(keys[:, ROW], training[:, ROW])
+        if (repeated & ~tied).any() and repeat_by_chance(keys, training):
+            draw.notes.append(
+                f"{repeated.sum()} of the {len(keys)} test rows equal a training row. They are kept, "
+                "since the training rows repeat one another as often"
+            )
+            repeated[:] = False
+        twins: dict[int, Any] = dict(
+            zip(own_keys[::-1].ravel().tolist(), np.arange(len(own_keys))[::-1].repeat(3), strict=True)
+        )
+
+        def unseen(row: int) -> tuple[Any, ...]:
+            if not tied[row] and not repeated[row]:
+                return records[row][1:]
+            found = [twins[key] for key in [*ties[row].tolist(), int(keys[row, ROW])] if key in twins]
+            where = f" ({contents.records[found[0]].origin})" if found else ""
+            what = "this test sample or its group" if records[row].group else "this test sample"
+            raise InputError(f"{what} is also in the training data{where}")
+
+        items = ((record.origin, row) for row, record in enumerate(records))
+        draw.splits["test"], draw.dropped = valid_records(items, unseen, self.drop_invalid)
+        draw.keys["test"] = keys[~tied & ~repeated]
+
+
+def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's remembered part, or ``_NEW``, and its position among all the remembered rows."""
+    known = history.keys(*PARTS)
+    slots = pair_off(keys[:, ROW], known[:, ROW])
+    # A row whose target was corrected takes the place of the vanished one with its inputs.
+    unplaced = np.flatnonzero((slots < 0) & ~np.isin(keys[:, ROW], history.keys("train")[:, ROW]))
+    vacant = np.setdiff1d(np.arange(len(known)), slots)
+    slots[unplaced] = np.append(vacant, -1)[pair_off(keys[unplaced, INPUTS], known[vacant, INPUTS])]
+    slots[slots < 0] = len(known)
+    ends = np.cumsum([len(history.keys(part)) for part in PARTS])
+    return ends.searchsorted(slots, "right"), slots
+
+
+def _is_trained(places: np.ndarray, keys: np.ndarray, ties: np.ndarray, history: History) -> np.ndarray:
+    """Also true of a further copy of a training row, and of any row of a training molecule or group."""
+    train = history.keys("train")
+    return is_tied(ties, train) | ((places == _NEW) & np.isin(keys[:, ROW], train[:, ROW]))

@@ -1,0 +1,98 @@
+"""Labelled rows in their own units, and the sources that give them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from qgnn.data import Molecules, Samples, Scaling
+from qgnn.data.keys import row_key, ties_of
+from qgnn.errors import InputError
+
+logger = logging.getLogger(__name__)
+Item = TypeVar("Item")
+
+
+class Record(NamedTuple):
+    """A sample: where it comes from, its feature values or graph, its target, and the label of its group."""
+
+    origin: str
+    inputs: Any
+    target: float
+    group: str = ""
+
+
+class Contents(NamedTuple):
+    """What a source holds. ``test`` is None unless the test records come separately."""
+
+    records: Sequence[Record]
+    features: tuple[str, ...] = ()
+    test: Sequence[Record] | None = None
+    dropped: int = 0
+
+
+class Source:
+    """Where the records of a datamodule come from."""
+
+    def read(self, features: tuple[str, ...]) -> Contents:
+        """With the columns that a trained model takes or, if ``features`` is empty, with its own choice."""
+        raise NotImplementedError
+
+    def files(self) -> list[Path]:
+        raise NotImplementedError
+
+    def configured(self, settings: Mapping[str, Any]) -> Source:
+        """The source under another run's settings, as far as those choose among its rows."""
+        return self
+
+
+def fit_scaling(records: Sequence[Record], features: Sequence[str], clip: bool) -> Scaling:
+    values = np.array([record.inputs if features else () for record in records])
+    return Scaling.fit(features, values, np.array([record.target for record in records]), clip)
+
+
+def samples_from(records: Sequence[Record], scaling: Scaling | None, keys: np.ndarray) -> Samples | None:
+    if not records:
+        return None
+    inputs, targets = [record.inputs for record in records], np.array([record.target for record in records])
+    return Samples.scaled(
+        Molecules.pack(inputs) if _are_molecules(records) else np.array(inputs), targets, scaling, keys
+    )
+
+
+def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
+    """The keys and the ties of ``qgnn.data.keys``."""
+    molecules = _are_molecules(records)
+    each = (row_key(r.inputs.smiles if molecules else r.inputs, r.target, r.group) for r in records)
+    keys = np.fromiter(each, np.dtype((np.int64, 3)), len(records))
+    return keys, ties_of(keys, molecules)
+
+
+def valid_records(
+    items: Iterable[tuple[str, Item]], convert: Callable[[Item], tuple[Any, ...]], drop_invalid: bool
+) -> tuple[list[Record], int]:
+    """The records of (origin, item) pairs, and the number dropped. Unless asked to drop, a bad one stops."""
+    records, dropped, first_fault = [], 0, ""
+    for origin, item in items:
+        try:
+            records.append(Record(origin, *convert(item)))
+        except InputError as error:
+            dropped, first_fault = dropped + 1, first_fault or f"{origin}: {error}"
+        # Dropping is a remedy only once some row is known to be good.
+        if dropped and records and not drop_invalid:
+            raise InputError(f"{first_fault}\nSet data.drop_invalid=true to leave out such rows")
+    if dropped and not records:
+        raise InputError(
+            f"all {dropped} rows are invalid. The first is {first_fault}" if dropped > 1 else first_fault
+        )
+    if dropped:
+        logger.warning("Dropped %d of %d rows. The first is %s", dropped, dropped + len(records), first_fault)
+    return records, dropped
+
+
+def _are_molecules(records: Sequence[Record]) -> bool:
+    return bool(records) and hasattr(records[0].inputs, "smiles")

@@ -1,0 +1,77 @@
+"""What a trained model remembers of its data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from qgnn.data.keys import NO_KEYS, ROW, is_tied, joined, pair_off
+from qgnn.data.samples import Samples
+from qgnn.data.scaling import Scaling
+
+PARTS = ("train", "val", "test", "spare")
+"""Where a row can go. Spare rows are those on the training side that ``n_train`` leaves unused."""
+HISTORY = "qgnn_history"
+"""The attribute of a LightningModule that holds its ``History``, and its key in a datamodule's state."""
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The scaling that a model was trained under, and the rows that it has met.
+
+    rows: the keys in each of ``PARTS``, in order. None if a checkpoint of format 1 does not say.
+    config: for such a checkpoint, the ``data`` block of its run, from which the split can be drawn again.
+    disproves: for such a checkpoint, whether its own measurements show that samples are not its training set.
+    """
+
+    scaling: Scaling | None
+    rows: Mapping[str, np.ndarray] | None = field(default_factory=dict)
+    config: Mapping[str, Any] | None = None
+    disproves: Callable[[Samples], bool] | None = None
+
+    def keys(self, *parts: str) -> np.ndarray:
+        return joined((self.rows or {}).get(part, NO_KEYS) for part in parts)
+
+    def followed_by(self, later: History) -> History:
+        """After a further fit. A row that was once trained on stays so, even if the data has lost it."""
+        if later is self or later.rows is None:
+            return self
+        rows = {}
+        for part in PARTS:
+            before, placed = self.keys(part), later.keys(*(["train"] if part == "train" else PARTS))
+            rows[part] = joined([later.keys(part), before[pair_off(before[:, ROW], placed[:, ROW]) < 0]])
+        return History(self.scaling, rows)
+
+    def trained_on(self, keys: np.ndarray, ties: np.ndarray) -> np.ndarray:
+        """Whether each row, its molecule or its group was trained on. A twin that was held out was not."""
+        train = self.keys("train")
+        held_out = pair_off(keys[:, ROW], self.keys("val", "test")[:, ROW]) >= 0
+        return is_tied(ties, train) | (np.isin(keys[:, ROW], train[:, ROW]) & ~held_out)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data and tensors, for a checkpoint."""
+        tensors = {part: torch.from_numpy(keys) for part, keys in (self.rows or {}).items() if len(keys)}
+        rows = None if self.rows is None else tensors
+        return {"scaling": self.scaling and asdict(self.scaling), "rows": rows, "config": self.config}
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> History:
+        rows = saved["rows"] and {part: keys.numpy(force=True) for part, keys in saved["rows"].items()}
+        return cls(saved["scaling"] and Scaling(**saved["scaling"]), rows, saved["config"])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> History:
+        return self
+
+
+def recall_history(module: torch.nn.Module, checkpoint: Mapping[str, Any]) -> None:
+    """Gives a user's LightningModule the history that one of our datamodules saved in its checkpoint.
+
+    Call it from ``on_load_checkpoint``, for ``load_from_checkpoint``. A Trainer's ``ckpt_path`` does it.
+    """
+    for state in checkpoint.values():
+        if isinstance(state, dict) and HISTORY in state:
+            setattr(module, HISTORY, History.from_dict(state[HISTORY]))
