@@ -25,4 +25,7 @@ def samples(*shape, seed=0):
 
 def check_against_pennylane(layer, circuit, wires, inputs, noise=BIT_FLIP):
     expected = default_mixed(circuit, wires, inputs, layer.qnode_weights, **noise)
-    assert_same_with_gradients(layer(inputs), expected, [inputs, *layer.parameters()])
+    outputs = layer(inputs)
+    assert_same_with_gradients(
+        outputs[:, None] if outputs.ndim == 1 else outputs, expected, [inputs, *layer.parameters()]
+    )

@@ -10,7 +10,7 @@ from pennylane.devices.qubit_mixed import apply_operation, measure, measure_fina
 from pennylane.measurements import MeasurementProcess
 from pennylane.tape import QuantumScript
 
-from qgnn.layer.recording import standard_order
+from qgnn.layer.wires import standard_order
 
 _OF_OUTCOMES = (kinds.ExpectationMP, kinds.VarianceMP, kinds.ProbabilityMP)
 _OF_STATE = (kinds.StateMP, kinds.DensityMatrixMP, kinds.PurityMP, kinds.VnEntropyMP, kinds.MutualInfoMP)
@@ -41,7 +41,7 @@ def needs_few_words(measurement: MeasurementProcess) -> bool:
 
 def wires_needed(circuit: QuantumScript, measurements: Sequence[MeasurementProcess]) -> list[Any]:
     """In default.mixed's order, so that measuring every wire draws the same samples from a seed."""
-    wires = standard_order(circuit.wires)
+    wires = standard_order(circuit.operations, circuit.measurements)
     if not all(map(is_local, measurements)):
         return wires
     measured = {wire for measurement in measurements for wire in measurement.wires}

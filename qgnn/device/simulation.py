@@ -16,7 +16,7 @@ from pennylane.tape import QuantumScript
 from qgnn.device.autograd_bridge import Bridge
 from qgnn.layer.bindings import Bindings, join_columns
 from qgnn.layer.lowering import Lowering, UnsupportedError
-from qgnn.layer.placement import PREPARATIONS, elementary
+from qgnn.layer.placement import PREPARATIONS, elementary, takes_angles
 from qgnn.layer.readout import Readout
 from qgnn.layer.recording import plan
 from qgnn.noise import Noise
@@ -62,7 +62,7 @@ class Simulation:
 
     def measure(self, measurements: Sequence[MeasurementProcess], noise: Noise) -> list[Any]:
         """Exact expval, var and probs on stated wires, from only the Pauli words that they need."""
-        readout = Readout(measurements, (), noise)
+        readout = Readout(measurements, noise)
         if not len(readout.words):
             raise UnsupportedError("an observable without terms")
         outputs = self._export(readout(self._pauli_values(readout.wires, readout.words)))
@@ -109,11 +109,8 @@ def _check_supported(operations: Sequence[Operator], values: Sequence[Any], inte
         if not isinstance(value, float | torch.Tensor | np.ndarray | Number) and not isbox(value):
             raise UnsupportedError(f"a parameter of type {type(value).__name__}")
     for operation in operations:
-        # PennyLane can differentiate its Kraus operators in autograd, but not in torch.
-        if isinstance(operation, qml.ThermalRelaxationError) and any(map(isbox, operation.data)):
-            raise UnsupportedError("ThermalRelaxationError with trainable parameters")
         if operation.data and len(operation.wires) > _WIDEST_DENSE_GATE:
-            is_dense = isinstance(operation, Channel) or any(operation.ndim_params)
+            is_dense = isinstance(operation, Channel) or not takes_angles(operation)
             if is_dense and not isinstance(operation, PREPARATIONS):
                 raise UnsupportedError(f"{operation.name} on more than {_WIDEST_DENSE_GATE} wires")
 

@@ -13,12 +13,20 @@ from pennylane.operation import Channel, Operator
 
 from qgnn.errors import InputError
 from qgnn.layer.bindings import Bindings, as_tensor
-from qgnn.layer.placement import PENNYLANE_CHANNELS, PREPARATIONS, WITHOUT_EFFECT, Location, decomposition
+from qgnn.layer.placement import (
+    PENNYLANE_CHANNELS,
+    PREPARATIONS,
+    WITHOUT_EFFECT,
+    Location,
+    decomposition,
+    takes_angles,
+    without_batch_of_one,
+)
 from qgnn.simulator import Primitive, Rotation, Source, Transfer, Variable
 from qgnn.simulator.pauli import pauli_vector, transfer_matrix
 
 # Gates exp(iθG) whose G is a sum of commuting Pauli words, and depends only on the name, width and word.
-_ROTATIONS = {
+ROTATIONS = {
     *(
         "RX",
         "RY",
@@ -84,7 +92,7 @@ class Lowering:
     def _operation(self, operation: Operator) -> Iterable[Primitive]:
         name, wires = operation.name, self.numbers(operation.wires)
         if isinstance(operation, qml.ops.MidMeasure | qml.ops.Conditional):
-            raise UnsupportedError("a mid-circuit measurement")
+            raise UnsupportedError("postselection")
         if isinstance(operation, qml.Projector) or not wires:
             raise UnsupportedError(f"{name} as a gate")
         if isinstance(operation, PREPARATIONS) and self._used.isdisjoint(operation.wires):
@@ -98,21 +106,21 @@ class Lowering:
         if isinstance(operation, Channel):
             return [self._matrix(operation, operation.kraus_matrices(), wires)]
         is_narrow = len(wires) <= _WIDEST_PREFERRED_MATRIX
-        if name in _ROTATIONS and is_narrow:
+        if name in ROTATIONS and is_narrow:
             position, scale, offset = self._bindings.sources(operation.data[0], name)[0].tolist()
             return [
                 Rotation(wires, word, Source(position, factor * scale, factor * offset))
                 for word, factor in _rotations_of(operation)
             ]
         # PennyLane's decompositions of these fail on torch tensors, or on a batch.
-        if (isinstance(operation, qml.ops.Exp) or name == "FermionicSWAP") and len(wires) <= _WIDEST_MATRIX:
-            return [self._matrix(operation, [operation.matrix()], wires)]
-        has_angles = bool(operation.data) and not any(operation.ndim_params)
+        if _is_exponential(operation) and len(wires) <= _WIDEST_MATRIX:
+            return [self._matrix(operation, [without_batch_of_one(operation).matrix()], wires)]
+        has_angles = takes_angles(operation)
         # PennyLane decomposes a gate given as a matrix numerically, which would lose its gradient.
         is_variable_matrix = not has_angles and any(map(self._bindings.varies, operation.data))
         prefers_matrix = is_variable_matrix or (is_narrow and not has_angles)
-        if operation.has_decomposition and not (prefers_matrix and operation.has_matrix):
-            return self.primitives(decomposition(operation))
+        if not (prefers_matrix and operation.has_matrix) and (parts := decomposition(operation)) is not None:
+            return self.primitives(parts)
         if not operation.has_matrix:
             raise UnsupportedError(f"{name} here, which has neither a matrix nor a decomposition")
         return [self._matrix(operation, [operation.matrix()], wires)]
@@ -150,6 +158,12 @@ class Lowering:
         yield Variable(
             wires, rows, np.zeros_like(rows), self._bindings.sources(pauli_vector(density), name, True)
         )
+
+
+def _is_exponential(gate: Operator) -> bool:
+    if isinstance(gate, qml.ops.Exp | qml.FermionicSWAP):
+        return True
+    return isinstance(gate, qml.ops.SymbolicOp) and _is_exponential(gate.base)
 
 
 def pauli_terms(matrix: Any) -> list[tuple[tuple[int, ...], float]]:

@@ -49,18 +49,14 @@ class Readout:
         sizes: each measurement's number of outputs.
     """
 
-    def __init__(
-        self, measurements: Sequence[MeasurementProcess], all_wires: Sequence[Any], noise: Noise
-    ) -> None:
+    def __init__(self, measurements: Sequence[MeasurementProcess], noise: Noise) -> None:
         self._noise = noise
-        self.wires = list(
-            dict.fromkeys(wire for measured in measurements for wire in measured.wires or all_wires)
-        )
+        self.wires = list(dict.fromkeys(wire for measured in measurements for wire in measured.wires))
         self._word_numbers: dict[bytes, int] = {}
         self._terms: dict[PauliWord, int] = {}
         self._sentences: list[PauliSentence] = []
         # A mean's column among the sentences, a variance's two, or the probabilities.
-        self._parts = [self._part(measurement, all_wires) for measurement in measurements]
+        self._parts = [self._part(measurement) for measurement in measurements]
         self.sizes = [len(part.words) if isinstance(part, _Probabilities) else 1 for part in self._parts]
 
         seen = [entry for term, number in self._terms.items() for entry in self._as_read(term, number)]
@@ -96,11 +92,9 @@ class Readout:
                 outputs.append(means[..., part[1], None] - means[..., part[0], None] ** 2)
         return torch.cat(outputs, -1)
 
-    def _part(self, measurement: MeasurementProcess, all_wires: Sequence[Any]) -> Any:
-        if measurement.mv is not None:
-            raise UnsupportedError("a mid-circuit measurement")
+    def _part(self, measurement: MeasurementProcess) -> Any:
         if isinstance(measurement, ProbabilityMP):
-            return self._probabilities(measurement.obs, list(measurement.wires or all_wires))
+            return self._probabilities(measurement.obs, list(measurement.wires))
         if not isinstance(measurement, ExpectationMP | VarianceMP) or measurement.obs is None:
             raise UnsupportedError(
                 f"the measurement {type(measurement).__name__}, only expval, var and probs"

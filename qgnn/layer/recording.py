@@ -1,11 +1,11 @@
-"""A tape compiled for the simulator, and a circuit function recorded once for many calls."""
+"""A tape compiled for the simulator, and a function that makes tapes recorded once for many calls."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pennylane as qml
@@ -15,43 +15,55 @@ from pennylane.tape import QuantumScript
 from qgnn.errors import InputError
 from qgnn.layer.bindings import Bindings, join_columns
 from qgnn.layer.caching import BoundedCache
-from qgnn.layer.fingerprint import random_state
 from qgnn.layer.lowering import Lowering
-from qgnn.layer.placement import Location, StackNoise, elementary, with_noise
+from qgnn.layer.placement import Location, StackNoise, check_noise_applies, elementary, with_noise
 from qgnn.layer.readout import Readout
-from qgnn.layer.tracing import Replay, Tracer
+from qgnn.layer.tracing import Replay, Tracer, Witness
+from qgnn.layer.wires import deferred, with_named_wires
 from qgnn.simulator import Block, Jobs, Primitive, Program, fuse, preparation, simulate
 
 _programs: BoundedCache[Program] = BoundedCache(lambda program: program.code.nbytes)
+# A recording weighs far more than its plan: its key, its templates and what it replays.
+recordings: BoundedCache[Any] = BoundedCache(
+    lambda recording: 500_000 + (recording.program.code.nbytes if recording else 0)
+)
 
 
-def make_tape(function: Callable, **arguments: Any) -> QuantumScript:
-    """What a circuit function queues, with the measurements that it returns, in their order."""
-    with qml.queuing.AnnotatedQueue() as queue:
-        returned = function(**arguments)
-    measurements = list(_flattened(returned))
-    if not measurements or not all(
-        isinstance(item, qml.measurements.MeasurementProcess) for item in measurements
-    ):
-        raise InputError(f"a circuit must return a measurement, or a list or tuple of them; got {returned!r}")
-    return QuantumScript(QuantumScript.from_queue(queue).operations, measurements)
+class Target(NamedTuple):
+    """Where a tape is to run.
+
+    wires: the PennyLane device's, if it has any, which a measurement without wires measures.
+    device: of the tensors.
+    must_match: whether a noise rule that matches no gate of this tape is an error.
+    """
+
+    wires: qml.wires.Wires | None
+    noise: StackNoise
+    device: torch.device
+    must_match: bool = True
+
+    @property
+    def key(self) -> Hashable:
+        return self.wires, self.noise.key, self.device, self.must_match
 
 
-def _flattened(returned: Any) -> Iterator[Any]:
-    if isinstance(returned, list | tuple) or (isinstance(returned, np.ndarray) and returned.ndim):
-        for item in returned:
-            yield from _flattened(item)
-    else:
-        yield returned
+def noisy_circuit(tape: QuantumScript, target: Target) -> tuple[list[Any], list[Any]]:
+    """The tape's elementary gates with their noise, and its measurements, each on named wires."""
+    wires, noise = target.wires, target.noise.shared
+    if wires is not None and not wires.contains_wires(tape.wires):
+        raise InputError(f"the circuit uses the wires {list(tape.wires)}, but its device has {list(wires)}")
+    gates = list(elementary(tape.operations))
+    measurements = with_named_wires(gates, tape.measurements, wires)
+    if target.must_match:
+        check_noise_applies(gates, (wire for item in measurements for wire in item.wires), noise)
+    return deferred(list(with_noise(gates, noise)), measurements)
 
 
-def compile_tape(
-    tape: QuantumScript, all_wires: Sequence[Any] | None, noise: StackNoise, bindings: Bindings
-) -> tuple[Program, Readout]:
-    """``all_wires``, the device's if it has any, are what a measurement without wires measures."""
-    lowering = Lowering(bindings, noise.matrices)
-    primitives = list(lowering.primitives(with_noise(elementary(tape.operations), noise.shared)))
-    readout = Readout(tape.measurements, all_wires or standard_order(tape.wires), noise.shared)
+def compile_tape(tape: QuantumScript, target: Target, bindings: Bindings) -> tuple[Program, Readout]:
+    operations, measurements = noisy_circuit(tape, target)
+    lowering = Lowering(bindings, target.noise.matrices)
+    primitives = list(lowering.primitives(operations))
+    readout = Readout(measurements, target.noise.shared)
     return plan(lowering, primitives, readout.wires, readout.words), readout
 
 
@@ -60,22 +72,6 @@ def plan(lowering: Lowering, primitives: list[Primitive], wires: Sequence[Any], 
     measured = lowering.numbers(wires)
     blocks = fuse([*map(preparation, range(len(lowering.wires))), *primitives])
     return _programs.get((*blocks, measured, words.tobytes()), Program, blocks, np.array(measured), words)
-
-
-def standard_order(wires: Sequence[Any]) -> list[Any]:
-    """As PennyLane orders a device without wires: 0…n−1 if those are the labels, else as they were met."""
-    return sorted(wires) if set(wires) == set(range(len(wires))) else list(wires)
-
-
-def run_tape(
-    tape: QuantumScript, all_wires: Sequence[Any] | None, noise: StackNoise, batch: int, device: torch.device
-) -> tuple[torch.Tensor, Readout]:
-    """Simulates a tape as it stands, for a stack of one: its readout's words, (1, batch, words)."""
-    bindings = Bindings(batch)
-    program, readout = compile_tape(tape, all_wires, noise, bindings)
-    features = join_columns(bindings.columns, batch, device)
-    jobs = Jobs([program], np.arange(batch)[None], noise.variants)
-    return simulate(jobs, [], features), readout
 
 
 @contextmanager
@@ -89,7 +85,7 @@ def _tracing(arguments: Sequence[torch.Tensor]) -> Iterator[tuple[Tracer, list[t
 
 @dataclass(eq=False)
 class Recording:
-    """A circuit function's program, good for any values of arguments of the recorded shapes."""
+    """The program of a function that makes tapes, good for any values of arguments of the recorded shapes."""
 
     program: Program
     readout: Readout
@@ -101,26 +97,26 @@ class Recording:
     @classmethod
     def of(
         cls,
-        build: Callable[..., QuantumScript],
-        weights: Mapping[str, torch.Tensor],
+        build: Callable[[Sequence[torch.Tensor], torch.Tensor], QuantumScript],
+        weights: Sequence[torch.Tensor],
         inputs: torch.Tensor,
-        all_wires: Sequence[Any] | None,
-        noise: StackNoise,
+        target: Target,
     ) -> Recording | None:
-        """None if the circuit depends on chance, or on its arguments other than through its angles."""
-        before = random_state()
-        count = sum(weight.numel() for weight in weights.values())
-        with _tracing([*weights.values(), inputs]) as (tracer, copies):
-            tape = build(dict(zip(weights, copies, strict=False)), copies[-1])
-            bindings = Bindings(len(inputs) if inputs.ndim > 1 else 1, count, inputs.shape[-1], tracer)
-            compiled = compile_tape(tape, all_wires, noise, bindings) if tracer.is_complete else None
-        if compiled is None or not tracer.is_complete or random_state() != before:
+        """None if the tape depends on the arguments in a way that cannot be followed."""
+        count = sum(weight.numel() for weight in weights)
+        with _tracing([*weights, inputs]) as (tracer, copies), Witness(tracer):
+            try:
+                tape = build(copies[:-1], copies[-1])
+                bindings = Bindings(len(inputs) if inputs.ndim > 1 else 1, count, inputs.shape[-1], tracer)
+                compiled = compile_tape(tape, target, bindings) if tracer.is_complete else None
+            except InputError:
+                raise
+            except Exception:  # NumPy, for one, refuses the copies because they require a gradient.
+                return None
+        if compiled is None or not tracer.is_complete:
             return None
         return cls(
-            *compiled,
-            tracer.replay(bindings.columns),
-            [weight.shape for weight in weights.values()],
-            inputs.shape,
+            *compiled, tracer.replay(bindings.columns), [weight.shape for weight in weights], inputs.shape
         )
 
     def __call__(

@@ -1,7 +1,7 @@
 """Runs a noisy tape on PennyLane's own devices."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -13,11 +13,10 @@ from pennylane.operation import Channel
 from pennylane.tape import QuantumScript
 
 from qgnn.layer.bindings import as_tensor
-from qgnn.layer.placement import PENNYLANE_CHANNELS, Location, elementary, with_noise
+from qgnn.layer.placement import PENNYLANE_CHANNELS, Location
 from qgnn.layer.readout import Readout
-from qgnn.layer.recording import standard_order
+from qgnn.layer.recording import Target, noisy_circuit
 from qgnn.layer.shots import ShotSampler
-from qgnn.noise import Noise
 from qgnn.simulator.pauli import pauli_vector
 from qgnn.simulator.program import check_memory
 
@@ -38,29 +37,22 @@ def double_precision() -> Iterator[None]:
 
 
 def run_on_pennylane(
-    tape: QuantumScript,
-    all_wires: Sequence[Any] | None,
-    noise: Noise,
-    batch: int,
-    sampler: ShotSampler | None,
+    tape: QuantumScript, target: Target, batch: int, sampler: ShotSampler | None
 ) -> list[torch.Tensor]:
     """Each measurement's (batch, outputs), from default.mixed, or default.qubit if nothing is noisy."""
+    placed, measurements = noisy_circuit(tape, target)
+    noise = target.noise.noises[target.noise.variants[0]]
     with qml.QueuingManager.stop_recording():
         operations = [
             PENNYLANE_CHANNELS[noise.channel](noise.beta, item.wire) if isinstance(item, Location) else item
-            for item in with_noise(elementary(tape.operations), noise)
+            for item in placed
             if noise.beta or not isinstance(item, Location)
-        ]
-        all_wires = all_wires or standard_order(tape.wires)
-        measurements = [
-            qml.probs(all_wires) if _is_plain_probs(item) and not item.wires else item
-            for item in tape.measurements
         ]
         is_mixed = any(isinstance(operation, Channel | qml.QubitDensityMatrix) for operation in operations)
         # On default.mixed, probs takes a square root, whose gradient is NaN where a probability is 0.
         readout = None
         if sampler or noise.readout_error or (is_mixed and any(map(_is_plain_probs, measurements))):
-            readout = Readout(measurements, all_wires, noise)
+            readout = Readout(measurements, noise)
             measurements = [qml.density_matrix(readout.wires)]
     noisy = QuantumScript(operations, measurements)
     check_memory(16.0 * batch * (4 if is_mixed else 2) ** len(noisy.wires), "one state on PennyLane's device")

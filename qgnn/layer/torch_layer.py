@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -16,28 +17,45 @@ from torch.utils._pytree import tree_leaves
 
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.layer.bindings import batch_error
-from qgnn.layer.caching import BoundedCache
-from qgnn.layer.fingerprint import fingerprint
-from qgnn.layer.placement import StackNoise, check_noise_applies, elementary, with_noise_model
-from qgnn.layer.recording import Recording, count_locations, make_tape, run_tape
+from qgnn.layer.function import Grouping, make_tape, stock_shaped, with_samples_checked
+from qgnn.layer.placement import StackNoise, with_noise_model
+from qgnn.layer.recording import Recording, Target, count_locations, recordings
 from qgnn.layer.reference import run_on_pennylane
 from qgnn.layer.shots import ShotSampler
+from qgnn.layer.skeleton import take_apart
+from qgnn.layer.tapes import run_parts, run_tape
 from qgnn.noise import Noise
 from qgnn.simulator.execute import is_transformed
 
 BACKENDS = ("fast", "pennylane")
 
-# A recording weighs far more than its plan: its key, its templates and what it replays.
-_recordings: BoundedCache[Recording | None] = BoundedCache(
-    lambda recording: 500_000 + (recording.program.code.nbytes if recording else 0)
-)
+
+class _Measured(NamedTuple):
+    """(members, samples, outputs), and how the outputs divide into what the circuit function returned."""
+
+    outputs: torch.Tensor
+    grouping: Grouping
+    sizes: Sequence[int]
+
+
+class _FunctionRecording(NamedTuple):
+    """``model`` is held so that its id, which is part of the key, is not given to another."""
+
+    recording: Recording
+    grouping: Grouping
+    model: qml.NoiseModel | None
+
+    @property
+    def program(self) -> Any:
+        return self.recording.program
 
 
 class NoisyTorchLayer(qml.qnn.TorchLayer):
-    """A ``TorchLayer`` with noise after every gate: (..., features) → (..., outputs).
+    """A ``TorchLayer`` with noise after every gate, and with its shapes.
 
-    The outputs are those of all measurements, joined. They are computed in float64 and returned in the
-    inputs' type, or the weights' if the inputs are whole numbers.
+    Inputs (..., features) give (...) for a lone ``expval``, and (..., outputs) for ``probs`` or a list of
+    measurements. They are simulated in float64 and returned in the inputs' type, or the weights' if the
+    inputs are whole numbers.
 
     Args:
         qnode: its function takes ``inputs`` and the weights. Its device only supplies the wires and shots.
@@ -46,7 +64,11 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         backend: "fast", or "pennylane" for PennyLane's own devices.
         shots: samples for each measured term, or None for exact outputs.
         seed: of the shots.
+        static: a promise that the circuit depends on nothing but its arguments, as with ``jax.jit``. Its
+            function then runs once for each batch size, and not on every call.
     """
+
+    _rules_must_match = True
 
     def __init__(
         self,
@@ -57,6 +79,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         init_method: Callable | dict[str, Any] | None = None,
         shots: int | None = None,
         seed: int = 0,
+        static: bool = False,
     ) -> None:
         check_choice("backend", backend, BACKENDS)
         _check_qnode(qnode)
@@ -64,7 +87,8 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         shots = qnode.shots.total_shots if shots is None else shots
         if shots is not None:
             check_integer("shots", shots)
-        self.backend = backend
+        self.backend, self.static = backend, static
+        self._checked_shapes: set[torch.Size] = set()
         self.noise = noise
         self.sampler = ShotSampler(shots, [seed]) if shots else None
 
@@ -105,8 +129,11 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         if not inputs.is_floating_point():
             dtype = next((weight.dtype for weight in weights.values()), torch.get_default_dtype())
         flat = inputs.flatten(0, -2) if inputs.ndim > 2 else inputs
-        outputs = self.evaluate(weights, flat, None, self._stack_noise, self.sampler)
-        return outputs.view(*inputs.shape[:-1], outputs.shape[-1]).to(dtype)
+        if inputs.is_mps:  # It has no float64.
+            flat, weights = flat.cpu(), {name: weight.cpu() for name, weight in weights.items()}
+        outputs, *form = self._measure(weights, flat, None, self._stack_noise, self.sampler)
+        outputs = stock_shaped(outputs, inputs.shape[:-1], *form).to(dtype)
+        return outputs.to(inputs.new_empty(0, dtype=dtype)) if inputs.is_mps else outputs
 
     def evaluate(
         self,
@@ -116,46 +143,67 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         noise: StackNoise,
         sampler: ShotSampler | None = None,
     ) -> torch.Tensor:
-        """The outputs of a stack of members, (members, samples, outputs) in float64.
+        """The outputs of a stack of members, (members, samples, outputs) in float64, all measurements joined.
 
         Args:
             weights: each with a leading member axis, which a stack of one may leave out.
             inputs: (rows, features), or (features,) for one sample.
             rows: (members, samples), what each member sees, or None for all of ``inputs``.
         """
+        return self._measure(weights, inputs, rows, noise, sampler).outputs
+
+    def _measure(
+        self,
+        weights: Mapping[str, torch.Tensor],
+        inputs: torch.Tensor,
+        rows: np.ndarray | None,
+        noise: StackNoise,
+        sampler: ShotSampler | None,
+    ) -> _Measured:
         if inputs.is_complex() or not inputs.ndim:
             raise InputError(
                 f"inputs must be real, with the features last; got {inputs.dtype} {tuple(inputs.shape)}"
             )
         if inputs.ndim > 1 and not len(inputs):
-            return self.evaluate(weights, inputs.new_ones(1, inputs.shape[1]), None, noise)[:, :0]
-        inputs, weights = inputs.double(), {name: weight.double() for name, weight in weights.items()}
+            one = self._measure(weights, inputs.new_ones(1, inputs.shape[1]), None, noise, None)
+            return one._replace(outputs=one.outputs[:, :0])
         if sampler:
             sampler.training = self.training
-        recording = self._recording(weights, inputs, rows, noise) if self._is_fast(noise) else None
-        if recording:
-            words = recording(
-                list(weights.values()), inputs if inputs.ndim > 1 else inputs[None], rows, noise
-            )
-            return recording.readout(words, sampler)
-        return torch.stack(
-            [
-                self._evaluate_member(
-                    self.weights_of(member, weights, noise),
-                    inputs if rows is None else inputs[torch.from_numpy(rows[member])],
-                    noise.select(np.array([member])),
-                    sampler and sampler.of_member(member),
-                )
-                for member in range(len(noise.variants))
-            ]
+        members, target = (
+            len(noise.variants),
+            Target(self.qnode.device.wires, noise, inputs.device, self._rules_must_match),
         )
+        # A transform may read values, and so may the function by which it joins its results.
+        at_once = self._is_fast(noise) and not self._has_joining and not is_transformed()
+        if at_once and self.static and (measured := self._replay(weights, inputs, rows, target, sampler)):
+            return measured
+        # The function gets float32 where the stock layer would give it that, to go with its own tensors.
+        types = [weight.dtype for weight in weights.values()]
+        dtype = reduce(torch.promote_types, types, inputs.dtype if types else torch.float64)
+        dtype = dtype if dtype == torch.float32 and self._is_fast(noise) else torch.float64
+        inputs, weights = inputs.to(dtype), {name: weight.to(dtype) for name, weight in weights.items()}
+        if members == 1:
+            seen = inputs if rows is None else inputs[torch.from_numpy(rows[0])]
+            return self._run_member(self.weights_of(0, weights, noise), seen, target, sampler)
+        if at_once and (measured := self._run_members(weights, inputs, rows, target, sampler)):
+            return measured
+        each = [
+            self._run_member(
+                self.weights_of(member, weights, noise),
+                inputs if rows is None else inputs[torch.from_numpy(rows[member])],
+                target._replace(noise=noise.select(np.array([member]))),
+                sampler and sampler.of_member(member),
+            )
+            for member in range(members)
+        ]
+        return each[0]._replace(outputs=torch.cat([one.outputs for one in each]))
 
     def weights_of(
         self, member: int, weights: Mapping[str, torch.Tensor], noise: StackNoise
     ) -> dict[str, torch.Tensor]:
-        members = len(noise.variants)
+        members, shapes = len(noise.variants), self._weight_shapes
         return {
-            name: weight.reshape(members, *self._weight_shapes[name])[member]
+            name: weight if weight.shape == shapes[name] else weight.reshape(members, *shapes[name])[member]
             for name, weight in weights.items()
         }
 
@@ -163,16 +211,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor
     ) -> tuple[Sequence[QuantumScript], Callable]:
         """The circuit after the QNode's transforms, and the function that joins the tapes' results."""
-        tape = make_tape(self.qnode.func, **{self.input_arg: inputs}, **weights)
-        wires = self.qnode.device.wires
-        if wires is not None and not wires.contains_wires(tape.wires):
-            raise InputError(
-                f"the circuit uses the wires {list(tape.wires)}, but its device has {list(wires)}"
-            )
-        pipeline = self.qnode.compile_pipeline
-        if self._noise_model is not None:
-            pipeline = pipeline + qml.transform(with_noise_model)(model=self._noise_model)
-        return pipeline((tape,)) if pipeline else ((tape,), lambda results: results)
+        return self._transformed(self._call(weights, inputs)[0])
 
     def noisy_locations(self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor) -> int:
         """g, for one member's weights."""
@@ -182,74 +221,128 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         """The surrogate's complex channels exist in our simulator alone."""
         return self.backend == "fast" or noise.matrices.dtype.kind == "c"
 
-    def _check_noise(self, tape: QuantumScript, noise: Noise) -> None:
-        if not noise.is_uniform:
-            wires = self.qnode.device.wires or tape.wires
-            measured = [wire for measurement in tape.measurements for wire in measurement.wires or wires]
-            check_noise_applies(list(elementary(tape.operations)), measured, noise)
+    @property
+    def _has_joining(self) -> bool:
+        model = self._noise_model
+        return bool(self.qnode.compile_pipeline or (model is not None and model.meas_map))
 
-    def _recording(
+    def _call(
+        self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor
+    ) -> tuple[QuantumScript, Grouping]:
+        return make_tape(self.qnode.func, **{self.input_arg: inputs}, **weights)
+
+    def _transformed(self, tape: QuantumScript) -> tuple[Sequence[QuantumScript], Callable]:
+        pipeline = self.qnode.compile_pipeline
+        if self._noise_model is not None:
+            pipeline = pipeline + qml.transform(with_noise_model)(model=self._noise_model)
+        return pipeline((tape,)) if pipeline else ((tape,), lambda results: results)
+
+    def _replay(
         self,
         weights: Mapping[str, torch.Tensor],
         inputs: torch.Tensor,
         rows: np.ndarray | None,
-        noise: StackNoise,
-    ) -> Recording | None:
-        qnode, model = self.qnode, self._noise_model
-        # A transform may read values, and so may the function by which it joins its results.
-        if qnode.compile_pipeline or (model is not None and model.meas_map):
-            return None
-        if is_transformed():
-            return None
-        state = fingerprint(qnode.func) if model is None else fingerprint(qnode.func, model)
-        if state is None:
-            return None
+        target: Target,
+        sampler: ShotSampler | None,
+    ) -> _Measured | None:
+        """From a recording of the function itself. None if it cannot be recorded."""
+        inputs, weights = inputs.double(), {name: weight.double() for name, weight in weights.items()}
+        noise, groupings = target.noise, []
+
+        def build(traced: Sequence[torch.Tensor], traced_inputs: torch.Tensor) -> QuantumScript:
+            tape, grouping = self._call(dict(zip(weights, traced, strict=True)), traced_inputs)
+            groupings.append(grouping)
+            return self._transformed(tape)[0][0]
+
+        def record() -> _FunctionRecording | None:
+            seen = inputs if rows is None else inputs[torch.from_numpy(rows[0])]
+            recording = Recording.of(build, [*self.weights_of(0, weights, noise).values()], seen, target)
+            return recording and _FunctionRecording(recording, groupings[0], self._noise_model)
+
         shape = inputs.shape if rows is None else (rows.shape[1], inputs.shape[1])
         shapes = [
             (name, self._weight_shapes[name], weight.numel() // len(noise.variants))
             for name, weight in weights.items()
         ]
-        wires = qnode.device.wires
+        key = self.qnode.func, id(self._noise_model), target.key, tuple(shape), *shapes
+        if not (recorded := recordings.get(key, record)):
+            return None
+        recording = recorded.recording
+        words = recording(list(weights.values()), inputs if inputs.ndim > 1 else inputs[None], rows, noise)
+        return _Measured(recording.readout(words, sampler), recorded.grouping, recording.readout.sizes)
 
-        def build(traced_weights: Mapping[str, torch.Tensor], traced_inputs: torch.Tensor) -> QuantumScript:
-            (tape,), _ = self.tapes(traced_weights, traced_inputs)
-            self._check_noise(tape, noise.shared)
-            return tape
-
-        def record() -> Recording | None:
-            seen = inputs if rows is None else inputs[torch.from_numpy(rows[0])]
-            return Recording.of(build, self.weights_of(0, weights, noise), seen, wires, noise)
-
-        return _recordings.get((state, noise.key, tuple(shape), *shapes, wires, inputs.device), record)
-
-    def _evaluate_member(
+    def _run_members(
         self,
         weights: Mapping[str, torch.Tensor],
         inputs: torch.Tensor,
-        noise: StackNoise,
+        rows: np.ndarray | None,
+        target: Target,
         sampler: ShotSampler | None,
-    ) -> torch.Tensor:
-        """Runs the circuit function afresh, for one member: (samples, outputs)."""
-        batch, wires = len(inputs) if inputs.ndim > 1 else 1, self.qnode.device.wires
-        tapes, join = self.tapes(weights, inputs)
+    ) -> _Measured | None:
+        """Runs the function once for a whole stack, under ``vmap``. None if that cannot be done."""
+        members, calls = len(target.noise.variants), []
+
+        def tensors_of(own: Mapping[str, torch.Tensor], seen: torch.Tensor) -> list[torch.Tensor]:
+            tape, grouping = self._call(own, seen)
+            parts = take_apart(self._transformed(tape)[0][0])
+            calls.append((parts, grouping))
+            return [seen, *(parts.tensors if parts else ())]
+
+        stacked = {
+            name: weight.reshape(members, *self._weight_shapes[name]) for name, weight in weights.items()
+        }
+        seen = inputs.expand(members, *inputs.shape) if rows is None else inputs[torch.from_numpy(rows)]
+        try:
+            _, *tensors = torch.vmap(tensors_of)(stacked, seen)
+        except Exception:  # It reads a value or draws one. Any fault of its own recurs member by member.
+            return None
+        [(parts, grouping)] = calls
+        samples = seen.shape[1] if seen.ndim > 2 else 1
+        if not parts or not (result := run_parts(parts._replace(tensors=tensors), target, samples, True)):
+            return None
+        words, readout = result
+        return _Measured(readout(words, sampler), grouping, readout.sizes)
+
+    def _run_member(
+        self,
+        weights: Mapping[str, torch.Tensor],
+        inputs: torch.Tensor,
+        target: Target,
+        sampler: ShotSampler | None,
+    ) -> _Measured:
+        """Runs the function for a stack of one."""
+        batch, noise = len(inputs) if inputs.ndim > 1 else 1, target.noise
+        if batch > 1 and inputs.shape not in self._checked_shapes and not is_transformed():
+            whole, grouping = with_samples_checked(partial(self._call, weights, inputs), inputs)
+            self._checked_shapes.add(inputs.shape)
+        else:
+            whole, grouping = self._call(weights, inputs)
+        tapes, join = self._transformed(whole)
+        if self._is_fast(noise) and not self._has_joining:
+            words, readout = run_tape(tapes[0], target, batch)
+            return _Measured(readout(words, sampler), grouping, readout.sizes)
         results = []
         for tape in tapes:
-            self._check_noise(tape, noise.shared)
             samples = _batch_size(tape) or 1
             if samples not in (1, batch):
                 raise batch_error(f"a gate got a parameter of shape ({samples},) for a batch of {batch}")
             if self._is_fast(noise):
-                words, readout = run_tape(tape, wires, noise, samples, inputs.device)
+                words, readout = run_tape(tape, target, samples)
                 parts = readout(words, sampler)[0].split(readout.sizes, -1)
             else:
-                parts = run_on_pennylane(tape, wires, noise.noises[noise.variants[0]], samples, sampler)
+                parts = run_on_pennylane(tape, target, samples, sampler)
             # A transform expects PennyLane's own shapes: no axis for a lone number or a lone sample.
             shaped = [part if _batch_size(tape) else part[0] for part in parts]
             shaped = [part.squeeze(-1) if part.shape[-1] == 1 else part for part in shaped]
             results.append(shaped[0] if len(shaped) == 1 else tuple(shaped))
         parts = tree_leaves(join(tuple(results)))
+        if len(whole.measurements) == 1 and len(parts) == batch > 1 and _batch_size(whole):
+            parts = [torch.stack(parts)]  # Zero-noise extrapolation takes a batch for several measurements.
         is_batched = len(tapes) > 1 or _batch_size(tapes[0])
-        return torch.cat([_by_sample(part, batch, is_batched) for part in parts], 1).to(inputs.device)
+        parts = [_by_sample(part, batch, is_batched) for part in parts]
+        return _Measured(
+            torch.cat(parts, 1).to(inputs.device)[None], grouping, [part.shape[1] for part in parts]
+        )
 
     def __getattr__(self, name: str) -> Any:
         # TorchLayer asks the QNode first, which would hide a weight with the name of one of its attributes.

@@ -12,7 +12,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
+
+from qgnn.simulator.execute import is_transformed
 
 _METADATA = {
     *("shape", "size", "ndim", "dim", "numel", "__len__", "dtype", "device", "layout", "requires_grad"),
@@ -103,19 +106,31 @@ class Tracer(TorchFunctionMode):
     def __init__(self, arguments: Sequence[torch.Tensor]) -> None:
         super().__init__()
         self.is_complete = True
+        self.is_following = False
+        self._dtype, self._is_grad_enabled = arguments[0].dtype, torch.is_grad_enabled()
         self._tensors: list[torch.Tensor] = []
         self._numbers: dict[int, int] = {}
+        self._addresses: set[int] = set()
         self._forms: dict[int, Affine] = {}
         self._calls: list[_Call] = []
         first = 0
         for argument in arguments:
-            positions = torch.arange(first, first + argument.numel()).reshape(argument.shape).to(argument)
+            positions = torch.arange(
+                first, first + argument.numel(), dtype=torch.float64, device=argument.device
+            )
+            positions = positions.reshape(argument.shape)
             form = Affine(positions, torch.ones_like(positions), torch.zeros_like(positions))
             self._forms[self._track(argument)] = form
             first += argument.numel()
 
     def follows(self, value: object) -> bool:
         return id(value) in self._numbers
+
+    def check_constant(self, tensor: torch.Tensor) -> None:
+        """Gives up if a tensor that is taken as a constant has a gradient, or a followed tensor's memory."""
+        with torch._C.DisableTorchFunction():
+            if is_transformed() or tensor.requires_grad or _address(tensor) in self._addresses:
+                self.is_complete = False
 
     def form(self, value: object) -> Affine | None:
         return self._forms.get(self._numbers.get(id(value), -1))
@@ -134,9 +149,16 @@ class Tracer(TorchFunctionMode):
         self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
     ) -> Any:
         kwargs = kwargs or {}
-        result = func(*args, **kwargs)
         if not self.is_complete or not any(map(self.follows, tree_leaves((args, kwargs)))):
-            return result
+            return func(*args, **kwargs)
+        self.is_following = True
+        try:
+            return self._follow(func, args, kwargs)
+        finally:
+            self.is_following = False
+
+    def _follow(self, func: Callable, args: tuple, kwargs: dict) -> Any:
+        result = func(*args, **kwargs)
         name = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__  # type: ignore[attr-defined]
         if name in _METADATA or (name == "type" and isinstance(result, str)):
             return result
@@ -152,17 +174,16 @@ class Tracer(TorchFunctionMode):
         if (
             changes_argument
             or kwargs.get("inplace")
+            or is_transformed()
             or not smooth
             or "unique" in name
-            or not torch.is_grad_enabled()
+            or torch.is_grad_enabled() != self._is_grad_enabled
         ):
             self.is_complete = False
             return result
         arguments = tree_map_only(torch.Tensor, self._named, (args, kwargs))
         forms = (
-            self._forms_of(name, func, args, kwargs)
-            if results and results[0].dtype == torch.float64
-            else None
+            self._forms_of(name, func, args, kwargs) if results and results[0].dtype == self._dtype else None
         )
         numbers = [None if self.follows(item) else self._track(item) for item in results]
         self._calls.append(_Call(func, arguments, numbers))
@@ -172,11 +193,15 @@ class Tracer(TorchFunctionMode):
 
     def _track(self, tensor: torch.Tensor) -> int:
         self._numbers[id(tensor)] = len(self._tensors)
+        self._addresses |= {_address(tensor)} - {0}
         self._tensors.append(tensor)  # Held, so that its id is not given to another.
         return len(self._tensors) - 1
 
     def _named(self, tensor: torch.Tensor) -> Any:
-        return _Name(self._numbers[id(tensor)]) if self.follows(tensor) else tensor.detach().clone()
+        if self.follows(tensor):
+            return _Name(self._numbers[id(tensor)])
+        self.check_constant(tensor)
+        return tensor.detach().clone()
 
     def _forms_of(self, name: str, function: Callable, args: tuple, kwargs: dict) -> list[Affine] | None:
         if not args:
@@ -211,3 +236,27 @@ class Tracer(TorchFunctionMode):
         else:
             return None
         return [Affine(*torch.broadcast_tensors(form.position, scale, offset))]
+
+
+def _address(tensor: torch.Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+class Witness(TorchDispatchMode):
+    """Notices an operation on a followed tensor that the tracer cannot see, as in ``vmap`` or TorchScript."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # It would import dynamo, which takes longer than a short fit.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        tracer = self._tracer
+        for leaf in () if tracer.is_following else tree_leaves((args, kwargs)):
+            if isinstance(leaf, torch.Tensor):
+                tracer.check_constant(leaf)
+        with torch._C.DisableTorchFunction():
+            return func(*args, **(kwargs or {}))

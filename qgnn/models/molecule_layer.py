@@ -1,7 +1,6 @@
 """The quantum GNN's circuit as a layer over batches of different molecules."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pennylane as qml
@@ -19,6 +18,8 @@ from qgnn.simulator import Jobs, simulate
 
 class MoleculeLayer(NoisyTorchLayer):
     """Gives all basis probabilities, or for the local readout the mean over atoms of weight · ⟨P⟩."""
+
+    _rules_must_match = False  # A rule need not match every molecule; see ``check_noise_for``.
 
     def __init__(
         self, architecture: Architecture, start: Mapping[str, torch.Tensor], backend: str, shots: int | None
@@ -75,7 +76,7 @@ class MoleculeLayer(NoisyTorchLayer):
             own = self.weights_of(member, weights, noise)
             shots = sampler and sampler.of_member(member)
             measured = self.evaluate(
-                own, encode(atoms, bonds), None, noise.select(np.array([member])), shots
+                own, encode(atoms, bonds).to(own["eta"].device), None, noise.select(np.array([member])), shots
             )[0, 0]
             if pooling is not None:
                 elements = [self.architecture.elements.index(number) for number in atoms[:, 0]]
@@ -93,6 +94,3 @@ class MoleculeLayer(NoisyTorchLayer):
                 for earlier in range(wire) if noise.depends_on_wire else range(wire)[:1]:
                     bond_block([0.0] * 4, earlier, wire)
         check_noise_applies(queue.queue, range(atoms), noise)
-
-    def _check_noise(self, tape: Any, noise: Noise) -> None:
-        """A rule need not match every molecule; see ``check_noise_for``."""

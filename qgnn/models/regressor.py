@@ -83,5 +83,6 @@ class QuantumRegressor(QuantumModel):
             backend=settings["backend"],
             init_method={"weights": start},
             shots=settings["shots"],
+            static=True,
         )
         self.readout = Readout([1], rng)

@@ -120,7 +120,7 @@ class _Simulation(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         tensors = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            # With create_graph=True: the kernel's gradient has no graph for a second derivative.
+        # The kernel's gradient has no graph for a second derivative, and takes one seed at a time.
+        if torch.is_grad_enabled() or not torch._C._has_storage(seeds):
             return None, None, *torch.func.vjp(partial(_on_torch, ctx.jobs, ctx.count), *tensors)[1](seeds)
         return None, None, *ctx.run.gradients(seeds.numpy(force=True).conj())

@@ -48,7 +48,7 @@ def run_jobs(
     count = len(jobs.table)
     dtype, lanes = (np.complex128, _COMPLEX_LANES) if jobs.is_complex else (np.float64, _REAL_LANES)
     size = jobs.forward_size if seeds is None else jobs.gradient_size
-    threads = torch.get_num_threads()
+    threads = allowed = torch.get_num_threads()
     lane_bytes = size * (16 if jobs.is_complex else 8)
     affordable = memory_limit() // lane_bytes if lane_bytes > 1e6 else lanes * threads
     if not jobs.is_complex and count < 2 * len(jobs.programs):
@@ -80,6 +80,8 @@ def run_jobs(
             kernel.run_in_threads(_memory(threads, lanes * lane_bytes).view(dtype), work)
         finally:
             _thread_pool.release()
+        if torch.get_num_threads() != allowed:  # Starting Numba's OpenMP pool resets the count.
+            torch.set_num_threads(allowed)
     else:
         kernel.run(_memory(1, lanes * lane_bytes)[0].view(dtype), *work)
     return outputs, gradients

@@ -67,7 +67,7 @@ def test_a_pennylane_noise_model(backend):
 def test_thermal_relaxation_follows_t1_and_t2(t2):
     def circuit(inputs):
         qml.RY(inputs[..., 0], 0)
-        return qml.expval(qml.X(0)), qml.expval(qml.Z(0))
+        return [qml.expval(qml.X(0)), qml.expval(qml.Z(0))]
 
     noise, x = (
         Noise(rules=[{"channel": "thermal_relaxation", "t1": 50, "t2": t2, "gate_time": 10}]),

@@ -52,6 +52,13 @@ OPERATIONS = {name: named(name) for name in FIXED + TURNING} | {
     "adjoint S": (1, lambda a, w: qml.adjoint(qml.S(w))),
     "pow": (1, lambda a, w: qml.pow(qml.RX(a[0], w), 2)),
     "ctrl": (3, lambda a, w: qml.ctrl(qml.RY(a[0], w[2]), w[:2], control_values=[0, 1])),
+    "PCPhase": (2, lambda a, w: qml.PCPhase(a[0], 3, w)),
+    "SpecialUnitary": (
+        1,
+        lambda a, w: qml.SpecialUnitary(qml.math.stack(torch.broadcast_tensors(*a), -1), w),
+    ),
+    "BlockEncode": (2, lambda a, w: qml.BlockEncode(np.array([[0.1, 0.2], [0.3, 0.4]]), w)),
+    "IntegerComparator": (3, lambda a, w: qml.IntegerComparator(2, wires=w)),
     **{name: (1, lambda a, w, channel=channel: channel(0.2, w)) for name, channel in CHANNELS.items()},
     "PhaseFlip": (1, lambda a, w: qml.PhaseFlip(0.1, w)),
     "GeneralizedAmplitudeDamping": (1, lambda a, w: qml.GeneralizedAmplitudeDamping(0.2, 0.3, w)),
@@ -152,6 +159,71 @@ def test_batched_angles(name):
         return [qml.expval(qml.X(wire) + 2 * qml.Y(wire) + 3 * qml.Z(wire)) for wire in range(width)]
 
     check_against_pennylane(layer_of(circuit, width, {"weights": (width, 3)}), circuit, width, samples(2, 2))
+
+
+GATES = [
+    name
+    for name in OPERATIONS
+    if name not in CHANNELS and not hasattr(getattr(qml, name, 0), "kraus_matrices")
+]
+# default.mixed cannot run these, or counts their noisy locations otherwise.
+COMPOUND = {
+    "ControlledSequence": (3, lambda a, w: qml.ControlledSequence(qml.RX(a[0], w[2]), w[:2])),
+    "s_prod": (1, lambda a, w: qml.s_prod(1j, qml.X(w))),
+    "s_prod of a turn": (1, lambda a, w: qml.s_prod(-1, qml.RY(a[0], w))),
+    "sum": (1, lambda a, w: (qml.X(w) + qml.Z(w)) / np.sqrt(2)),
+    "exp": (2, lambda a, w: qml.exp(qml.X(w[0]) @ qml.Y(w[1]), 1j * a[0])),
+    "evolve": (2, lambda a, w: qml.evolve(qml.Z(w[0]) + qml.X(w[0]) @ qml.Y(w[1]), a[0])),
+    "prod": (1, lambda a, w: qml.prod(qml.RX(a[0], w), qml.RY(a[1], w))),
+}
+MODIFIERS = {
+    "plain": lambda gate, control: gate,
+    "ctrl": lambda gate, control: qml.ctrl(gate, control),
+    "adjoint": lambda gate, control: qml.adjoint(gate),
+    "pow": lambda gate, control: qml.pow(gate, 3),
+    "inverse": lambda gate, control: qml.pow(gate, -1),
+    "ctrl on 0 of adjoint": lambda gate, control: qml.ctrl(qml.adjoint(gate), control, control_values=[0]),
+}
+
+
+def test_every_gate_of_pennylanes_is_covered():
+    not_gates = {"Barrier", "WireCut", "Snapshot", "BasisState", "StatePrep", "QubitDensityMatrix"}
+    covered = {getattr(qml, name, None) for name in (*OPERATIONS, *not_gates)}
+    theirs = {
+        getattr(qml, name) for name in qml.ops.qubit.__ops__ | set(qml.ops.op_math.controlled_qubit_ops)
+    }
+    assert theirs <= covered
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("modifier", MODIFIERS)
+@pytest.mark.parametrize(("seed", "name"), list(enumerate([*GATES, *COMPOUND])))
+def test_every_gate_under_every_modifier(seed, name, modifier, batch):
+    width, gate = (OPERATIONS | COMPOUND)[name]
+    wires = np.random.default_rng(seed).permutation(width + 1).tolist()
+
+    def circuit(inputs, weights):
+        for wire in wires:
+            qml.Rot(*weights[wire], wire)
+        MODIFIERS[modifier](gate([inputs[..., 0], weights[0, 0], inputs[..., 1]], wires[1:]), wires[0])
+        return [qml.expval(qml.X(wire) + 2 * qml.Y(wire) + 3 * qml.Z(wire)) for wire in wires]
+
+    def by_matrix(inputs, weights):
+        """The modifier applied here, to the matrix that PennyLane has for the gate."""
+        for wire in wires:
+            qml.Rot(*weights[wire], wire)
+        with qml.QueuingManager.stop_recording():
+            plain = qml.matrix(gate([inputs[0], weights[0, 0], inputs[1]], wires[1:]), wire_order=wires[1:])
+        matrix = torch.as_tensor(plain).to(torch.complex128)
+        matrix = matrix.mH if "adjoint" in modifier or modifier == "inverse" else matrix
+        matrix = matrix @ matrix @ matrix if modifier == "pow" else matrix
+        idle = torch.eye(len(matrix))
+        halves = (matrix, idle) if "on 0" in modifier else (idle if "ctrl" in modifier else matrix, matrix)
+        qml.QubitUnitary(torch.block_diag(*halves), wires)
+        return [qml.expval(qml.X(wire) + 2 * qml.Y(wire) + 3 * qml.Z(wire)) for wire in wires]
+
+    layer = layer_of(circuit, width + 1, {"weights": (width + 1, 3)}, None, static=seed % 2 == 1)
+    check_against_pennylane(layer, by_matrix, width + 1, samples(batch, 2, seed=seed), {})
 
 
 @pytest.mark.parametrize("channel", CHANNELS.values())

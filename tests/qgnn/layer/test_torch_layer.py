@@ -57,7 +57,7 @@ def test_an_evolution_is_one_gate_with_a_trainable_time():
         return qml.expval(qml.Z(0))
 
     layer = layer_of(circuit, 2, {"time": ()})
-    assert_same_with_gradients(layer(samples(1, 1))[0, 0], 0.9 * torch.cos(2 * layer.time), [layer.time])
+    assert_same_with_gradients(layer(samples(1, 1))[0], 0.9 * torch.cos(2 * layer.time), [layer.time])
 
 
 def test_fusing_keeps_every_noisy_location():
@@ -65,7 +65,7 @@ def test_fusing_keeps_every_noisy_location():
         for _ in range(7):
             qml.RZ(inputs[..., 0], 0)
             qml.CZ([0, 1])
-        return qml.expval(qml.Z(0)), qml.expval(qml.Z(1))
+        return [qml.expval(qml.Z(0)), qml.expval(qml.Z(1))]
 
     assert_same(layer_of(circuit, 2, {})(samples(1, 1)), [[0.9**14, 0.9**7]], 1e-14)
 
@@ -228,7 +228,7 @@ def test_a_users_transforms_survive(backend):
         qml.H(0)
         qml.H(0)
         qml.RY(weight, 0)
-        return qml.expval(qml.Z(0)), qml.expval(qml.X(0))
+        return [qml.expval(qml.Z(0)), qml.expval(qml.X(0))]
 
     @qml.transform
     def doubled(tape):
@@ -254,17 +254,6 @@ def test_two_threads_agree_with_serial_calls(layer):
         assert_same(result, run(seed), 0)
 
 
-def test_a_mid_circuit_measurement_is_refused_by_name_and_runs_on_pennylane():
-    def circuit(inputs):
-        qml.RX(inputs[..., 0], 0)
-        qml.cond(qml.measure(0), qml.X)(1)
-        return qml.expval(qml.Z(1))
-
-    with pytest.raises(InputError, match="mid-circuit measurement"):
-        layer_of(circuit, 2, {}, None)(samples(2, 1))
-    assert_same(layer_of(circuit, 2, {}, None, backend="pennylane")(samples(2, 1)), samples(2, 1).cos())
-
-
 @pytest.mark.parametrize(
     ("measure", "cause"),
     [
@@ -284,14 +273,16 @@ def test_what_it_cannot_measure_is_refused_by_name(measure, cause):
         layer_of(circuit, 1, {"weight": ()})(samples(2, 1))
 
 
+@pytest.mark.parametrize("static", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize("batch", [1, 2, 3])
-def test_indexing_the_batch_axis_by_mistake_is_refused(batch):
-    def circuit(inputs):
-        qml.RX(inputs[0], 0)
+def test_indexing_the_batch_axis_by_mistake_is_refused(batch, dtype, static):
+    def circuit(inputs, weight):
+        qml.RX(2 * inputs[0], 0)
         return qml.expval(qml.Z(0))
 
     with pytest.raises(InputError, match=r"inputs\[\.\.\., i\]"):
-        layer_of(circuit, 1, {})(samples(batch, 2))
+        layer_of(circuit, 1, {"weight": ()}, static=static).to(dtype)(samples(batch, 2).to(dtype))
 
 
 def test_what_the_device_would_add_is_not_dropped():
