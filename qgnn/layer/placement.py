@@ -76,7 +76,7 @@ def elementary(operations: Iterable[Operator]) -> Iterator[Operator]:
 
 @qml.QueuingManager.stop_recording()
 def _differentiable(channel: Channel) -> list[Channel]:
-    """PennyLane's Kraus operators fail on a mixture of tensors and numbers, and on any tensor in relaxation."""
+    """PennyLane's Kraus operators fail on tensors mixed with numbers, and on any tensor in relaxation."""
     device = next(value.device for value in channel.data if torch.is_tensor(value))
     rates = [torch.as_tensor(value, dtype=torch.float64, device=device) for value in channel.data]
     if not isinstance(channel, qml.ThermalRelaxationError):

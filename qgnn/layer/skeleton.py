@@ -106,7 +106,7 @@ class _Walk:
                 self.add(parts)
 
     def node(self, item: Operator | MeasurementProcess, constant: bool) -> tuple:
-        kind = type(item)
+        kind: type = type(item)
         if not _is_pennylanes(kind):
             raise _OpaqueError
         data, metadata = item._flatten()

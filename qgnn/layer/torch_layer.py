@@ -131,8 +131,8 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         flat = inputs.flatten(0, -2) if inputs.ndim > 2 else inputs
         if inputs.is_mps:  # It has no float64.
             flat, weights = flat.cpu(), {name: weight.cpu() for name, weight in weights.items()}
-        outputs, *form = self._measure(weights, flat, None, self._stack_noise, self.sampler)
-        outputs = stock_shaped(outputs, inputs.shape[:-1], *form).to(dtype)
+        outputs, grouping, sizes = self._measure(weights, flat, None, self._stack_noise, self.sampler)
+        outputs = stock_shaped(outputs, inputs.shape[:-1], grouping, sizes).to(dtype)
         return outputs.to(inputs.new_empty(0, dtype=dtype)) if inputs.is_mps else outputs
 
     def evaluate(
@@ -257,7 +257,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         def record() -> _FunctionRecording | None:
             seen = inputs if rows is None else inputs[torch.from_numpy(rows[0])]
             recording = Recording.of(build, [*self.weights_of(0, weights, noise).values()], seen, target)
-            return recording and _FunctionRecording(recording, groupings[0], self._noise_model)
+            return _FunctionRecording(recording, groupings[0], self._noise_model) if recording else None
 
         shape = inputs.shape if rows is None else (rows.shape[1], inputs.shape[1])
         shapes = [

@@ -113,7 +113,7 @@ class QuantumCircuitModel(QuantumModel):
         # More samples than features, so that a circuit which indexes the wrong axis is caught here.
         probe = torch.linspace(0.1, 1, (features + 1) * features, dtype=torch.float64).reshape(-1, features)
         with torch.no_grad():
-            return self.circuit(probe).shape[1]
+            return self.circuit(probe).numel() // len(probe)
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
         if self.hparams["n_features"] is None and isinstance(inputs, torch.Tensor) and inputs.ndim == 2:
