@@ -8,11 +8,15 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SIMULATION = {"qgnn.noise", "qgnn.simulator", "qgnn.layer"}
-TRAINING = SIMULATION | {"qgnn.data", "qgnn.models"}
+STORED = {"qgnn.checksums", "qgnn.pinned_imports", "qgnn.user_code"}
+TRAINING = SIMULATION | STORED | {"qgnn.data", "qgnn.models"}
 MAY_IMPORT = {
     "qgnn.errors": set(),
     "qgnn.files": set(),
     "qgnn.spreadsheet": set(),
+    "qgnn.checksums": set(),
+    "qgnn.pinned_imports": set(),
+    "qgnn.user_code": {"qgnn.pinned_imports"},
     "qgnn.noise": set(),
     "qgnn.theory": set(),
     "qgnn.simulator": set(),

@@ -5,9 +5,14 @@ from __future__ import annotations
 import argparse
 import itertools
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from qgnn.cli.options import add_run_options
+from qgnn.cli.options import add_run_options, run_with_config
 from qgnn.errors import InputError
+
+if TYPE_CHECKING:
+    from qgnn.runs.checkpoint import SavedRun
+    from qgnn.runs.config import Config
 
 _EPILOG = """\
   qgnn predict --ckpt_path runs/table/version_0 --data.path new.csv
@@ -26,18 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.out and args.out.exists():
         raise InputError(f"--out: {args.out} exists; remove it or choose another name")
+    return run_with_config(args, _predict)
 
+
+def _predict(args: argparse.Namespace, config: Config, saved: SavedRun | None) -> int:
     from qgnn.runs.building import build_datamodule
-    from qgnn.runs.checkpoint import SavedRun
-    from qgnn.runs.folder import config_text
-    from qgnn.runs.layers import command_config
     from qgnn.runs.single import restore_model
 
-    saved = SavedRun.load(args.ckpt_path)
-    config = command_config("predict", args.config, saved, args.overrides)
-    if args.print_config:
-        print(config_text(config), end="")
-        return 0
     source = config["data"] and config["data"]["init_args"].get("path")
     if not source:
         raise InputError("data.path: name the file to predict, as in --data.path new.csv")

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from qgnn.cli.options import add_run_options
+from qgnn.cli.options import add_run_options, run_with_config
+
+if TYPE_CHECKING:
+    from qgnn.runs.checkpoint import SavedRun
+    from qgnn.runs.config import Config
 
 _EPILOG = """\
 Any key of the config is also a flag, and flags win over files and the checkpoint:
@@ -23,16 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from qgnn.runs import single
-    from qgnn.runs.checkpoint import SavedRun
-    from qgnn.runs.folder import config_text
-    from qgnn.runs.layers import command_config
+    return run_with_config(args, _train)
 
-    saved = SavedRun.load(args.ckpt_path) if args.ckpt_path else None
-    config = command_config(args.command, args.config, saved, args.overrides)
-    if args.print_config:
-        print(config_text(config), end="")
-        return 0
+
+def _train(args: argparse.Namespace, config: Config, saved: SavedRun | None) -> int:
+    from qgnn.runs import single
+
     if args.command != "fit" and saved is None:
         print("No --ckpt_path was given, so this evaluates an untrained model.", file=sys.stderr)
     if args.command == "fit" and saved and not saved.resumable:

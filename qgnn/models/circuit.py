@@ -1,9 +1,8 @@
 """A model round a user's own circuit, named in YAML."""
 
-import importlib
+import copy
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,14 @@ import torch
 from qgnn.errors import InputError, check_choice, check_integer, check_number
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.base import QuantumModel
+from qgnn.models.loading import CheckedLoading
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
+from qgnn.models.saved_code import add_code
 from qgnn.noise import Noise
+from qgnn.user_code import UserCode, home_of, is_file
 
 
-class QuantumCircuitModel(QuantumModel):
+class QuantumCircuitModel(QuantumModel, CheckedLoading):
     """Trains any PennyLane circuit on a table.
 
     Args:
@@ -67,6 +69,8 @@ class QuantumCircuitModel(QuantumModel):
             "loss": loss,
             "scaling": scaling,
         }
+        # Read once: the model is rebuilt and saved with this code, whatever becomes of its files.
+        self._code = _read_code(circuit)
         super().__init__(**own, n_features=n_features, **common)
 
     def build(self) -> None:
@@ -78,10 +82,7 @@ class QuantumCircuitModel(QuantumModel):
                 return torch.from_numpy(rng.uniform(0, 2 * math.pi, blank.shape))
             return torch.from_numpy(rng.normal(0, settings["init_std"], blank.shape))
 
-        function, _ = _load(settings["circuit"])
-        qnode = (
-            function if isinstance(function, qml.QNode) else qml.QNode(function, qml.device("default.mixed"))
-        )
+        qnode = _qnode(settings["circuit"], self._code)
         try:
             self.circuit = NoisyTorchLayer(
                 qnode,
@@ -120,31 +121,33 @@ class QuantumCircuitModel(QuantumModel):
             raise InputError("give n_features, or fit the model first, so that it can size its readout")
         super().check_fits(inputs, origin)
 
-    def source_files(self) -> list[Path]:
-        return [path for path in _load(self.hparams["circuit"])[1:] if path]
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        add_code(checkpoint, [self.hparams["circuit"]], self._code)
 
 
-def _load(name: object) -> tuple[Callable, Path | None]:
-    """The circuit and the file that defines it."""
-    where, _, attribute = str(name).rpartition(":" if ":" in str(name) else ".")
-    if not isinstance(name, str) or not where:
+def _read_code(name: object) -> UserCode:
+    if not isinstance(name, str) or not (home := home_of(name)):
         raise InputError(f'model.circuit must be "file.py:name" or "module.name"; got {name!r}')
     try:
-        if where.endswith(".py"):
-            path = Path(where).expanduser().resolve()
-            scope = _run_file(path, path.read_bytes())
-        else:
-            scope = vars(importlib.import_module(where))
+        code = UserCode.find([name])
+        if is_file(home) and not code.sources:
+            raise FileNotFoundError(f"there is no such file in {Path.cwd()}")
+        code.load(home)
+        # A file that extends sys.path has only now shown where its helpers are.
+        with code.running():
+            return UserCode.find([name])
     except Exception as error:
-        raise InputError(f"model.circuit: cannot load {where}: {type(error).__name__}: {error}") from error
-    if not callable(scope.get(attribute)):
-        raise InputError(f"model.circuit: {where} has no function {attribute!r}")
-    return scope[attribute], Path(scope["__file__"]) if scope.get("__file__") else None
+        raise InputError(f"model.circuit: cannot load {home}: {type(error).__name__}: {error}") from error
 
 
-@lru_cache(maxsize=16)
-def _run_file(path: Path, source: bytes) -> dict[str, Any]:
-    """Runs again only when the file's contents change."""
-    scope = {"__name__": path.stem, "__file__": str(path)}
-    exec(compile(source, path, "exec"), scope)
-    return scope
+def _qnode(name: str, code: UserCode) -> qml.QNode:
+    home = home_of(name)
+    function = code.load(home).get(attribute := name[len(home) + 1 :])
+    if not callable(function):
+        raise InputError(f"model.circuit: {home} has no function {attribute!r}")
+    if not isinstance(function, qml.QNode):
+        function = qml.QNode(function, qml.device("default.mixed"))
+    qnode = copy.copy(function)
+    qnode.func = code.with_own_imports(home, qnode.func)
+    return qnode

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
-import torch
 
 from qgnn.errors import InputError
-from qgnn.runs.config import Config
+from qgnn.models.loading import parse_checkpoint
+from qgnn.models.saved_code import SavedCode, add_code
+from qgnn.runs.config import Config, import_class
+from qgnn.user_code import UserCode, names_in
 
 FORMAT = 2
 LAST = Path("checkpoints", "last.ckpt")
@@ -19,7 +21,13 @@ _KEY = "qgnn_run"
 
 
 def add_config(checkpoint: dict[str, Any], config: Config) -> None:
-    checkpoint[_KEY] = {"format": FORMAT, "config": config}
+    """Adds the run's config, and a record of the user's code that it names."""
+    predicts = bool(config["data"]) and hasattr(
+        import_class(config["data"]["class_path"]), "write_predictions"
+    )
+    checkpoint[_KEY] = {"format": FORMAT, "config": config, "data_predicts": predicts}
+    names = names_in(config)
+    add_code(checkpoint, names, UserCode.find(names))
 
 
 @dataclass(frozen=True)
@@ -34,14 +42,7 @@ class SavedRun:
         path = path / LAST if path.is_dir() else path
         if not path.is_file():
             raise InputError(f"ckpt_path: there is no file {path}")
-        try:
-            contents = torch.load(path, map_location="cpu", weights_only=True)
-        except Exception as error:  # torch raises whatever the damaged bytes happen to provoke
-            raise InputError(
-                f"ckpt_path: {path} is damaged, is not a checkpoint, or holds objects that are unsafe to load"
-            ) from error
-        if not isinstance(contents, dict) or not {"state_dict", "pytorch-lightning_version"} <= set(contents):
-            raise InputError(f"ckpt_path: {path} is not a Lightning checkpoint")
+        contents = parse_checkpoint(path.read_bytes(), f"ckpt_path: {path}")
         if max(contents.get(key, {}).get("format", 0) for key in (_KEY, "qgnn")) > FORMAT:
             raise InputError(f"ckpt_path: {path} has a newer format than this qgnn reads; upgrade qgnn")
         return cls(path, contents)
@@ -55,6 +56,15 @@ class SavedRun:
             arguments = deepcopy(self.contents["hyper_parameters"])
             return {"model": {"class_path": self.contents["qgnn"]["class_path"], "init_args": arguments}}
         return {}
+
+    @property
+    def code(self) -> SavedCode:
+        return SavedCode.of(self.contents, self.path)
+
+    @property
+    def data_may_predict(self) -> bool:
+        """False if the run's datamodule had no ``write_predictions``, so predicting need not import it."""
+        return self.contents.get(_KEY, {}).get("data_predicts", True)
 
     @property
     def resumable(self) -> bool:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import importlib
-import pickle
+import multiprocessing
 import sys
-import tempfile
 import threading
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.studies.sweep.job import Failed, Job, Trained, describe_error, use_one_thread
+from qgnn.studies.sweep.job import Failed, Parcel, Trained, describe_error, use_one_thread
 from qgnn.studies.sweep.pool import Crashed, Event
 
 _CONNECT_SECONDS = 10
@@ -46,11 +44,11 @@ class ClusterPool:
         # Jobs in reserve keep new workers busy, and tell an adaptive cluster to grow.
         return len(self._tickets) < 2 * self._workers_now + 2
 
-    def submit(self, ticket: Any, job: Job) -> None:
+    def submit(self, ticket: Any, parcel: Parcel) -> None:
         with warnings.catch_warnings():
             # Data inside the task survives the loss of any worker; scattered data would not.
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = self._client.submit(train_parcel, _Parcel.pack(job), pure=False)
+            future = self._client.submit(train_parcel, parcel, version("qgnn"), pure=False)
         self._tickets[future] = ticket
         self._finished.add(future)
 
@@ -74,76 +72,24 @@ class ClusterPool:
         self._client.close()
 
 
-@dataclass(frozen=True)
-class _Parcel:
-    """A job with the source of the user's modules, by name, and of a circuit that it names by file."""
-
-    version: str
-    job: bytes
-    modules: dict[str, bytes]
-    circuit: bytes | None
-
-    @classmethod
-    def pack(cls, job: Job) -> _Parcel:
-        import cloudpickle
-
-        own = {path.resolve() for path in job.code if "site-packages" not in path.parts}
-        names = {path.name for path in own}
-        files = {
-            name: Path(getattr(module, "__dict__", {}).get("__file__") or "")
-            for name, module in list(sys.modules.items())
-        }
-        modules = {
-            name: file.read_bytes()
-            for name, file in files.items()
-            if file.name in names and file.resolve() in own and not name.startswith("__")
-        }
-        circuit_file = _circuit(job).rpartition(":")[0]
-        circuit = Path(circuit_file).expanduser().read_bytes() if circuit_file.endswith(".py") else None
-        return cls(version("qgnn"), cloudpickle.dumps(job), modules, circuit)
-
-
-def train_parcel(parcel: _Parcel) -> Trained | Failed:
+def train_parcel(parcel: Parcel, sender_version: str) -> Trained | Failed:
     """What a worker runs."""
-    if parcel.version != version("qgnn"):
-        raise InputError(f"a worker has qgnn {version('qgnn')}, not {parcel.version}")
-    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="qgnn-") as name:
+    if sender_version != version("qgnn"):
+        raise InputError(f"a worker has qgnn {version('qgnn')}, not {sender_version}")
+    with _ONE_AT_A_TIME, _loader_processes_allowed():
         use_one_thread()
-        folder = Path(name)
-        for module, source in parcel.modules.items():
-            file = folder / f"{module.replace('.', '/')}.py"
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(source)
-            sys.modules.pop(module, None)  # an earlier sweep may have left an older version
-        sys.path.insert(0, name)
-        importlib.invalidate_caches()
-        try:
-            return _run(parcel, folder)
-        except Exception as error:
-            return Failed(describe_error(error))
-        finally:
-            sys.path.remove(name)
+        return parcel.run()
 
 
-def _run(parcel: _Parcel, folder: Path) -> Trained | Failed:
-    job: Job = pickle.loads(parcel.job)
-    if parcel.circuit is None:
-        return job.run()
-    file = folder / "shipped-circuit.py"
-    file.write_bytes(parcel.circuit)
-    theirs = _circuit(job)
-    ours = f"{file}:{theirs.rpartition(':')[2]}"
-    here = replace(job, configs=_swapped(job.configs, theirs, ours))
-    return here.run(revise=lambda checkpoint: _swapped(checkpoint, ours, theirs))
-
-
-def _circuit(job: Job) -> str:
-    return str(job.configs[0]["model"]["init_args"].get("circuit", ""))
-
-
-def _swapped(node: Any, old: str, new: str) -> Any:
-    if type(node) is dict:
-        return {key: _swapped(value, old, new) for key, value in node.items()}
-    if type(node) is list:
-        return [_swapped(value, old, new) for value in node]
-    return new if isinstance(node, str) and node == old else node
+@contextmanager
+def _loader_processes_allowed() -> Iterator[None]:
+    """Dask's workers are daemons, which may start no process. Only a fork keeps the user's modules."""
+    process = multiprocessing.current_process()
+    daemon, method = process.daemon, multiprocessing.get_start_method(allow_none=True)
+    process.daemon = False
+    multiprocessing.set_start_method("fork" if sys.platform == "linux" else method, force=True)
+    try:
+        yield
+    finally:
+        process.daemon = daemon
+        multiprocessing.set_start_method(method, force=True)

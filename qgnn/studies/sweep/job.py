@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import json
+import pickle
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cloudpickle
 import pytorch_lightning as pl
 import torch
 from threadpoolctl import threadpool_limits
@@ -18,6 +20,7 @@ from qgnn.errors import InputError
 from qgnn.runs import Outcome, train_stack
 from qgnn.studies.sweep.events import encode_curves
 from qgnn.studies.sweep.store import CHECKPOINT, EVENTS, SUMMARY
+from qgnn.user_code import UserCode
 
 
 class Trained(NamedTuple):
@@ -36,15 +39,23 @@ class Job:
     datamodule: pl.LightningDataModule | None
     code: list[Path]
 
-    def run(
-        self,
-        on_epoch: Callable[[int, int], None] | None = None,
-        revise: Callable[[dict[str, Any]], dict[str, Any]] = dict,
-    ) -> Trained | Failed:
-        """``revise`` may change each checkpoint before it is saved."""
+
+@dataclass(frozen=True)
+class Parcel:
+    """A pickled job, and the source of the user's code, without which it cannot be unpickled."""
+
+    job: bytes
+    code: UserCode
+
+    @classmethod
+    def pack(cls, job: Job, code: UserCode) -> Parcel:
+        return cls(cloudpickle.dumps(job), code)
+
+    def run(self, on_epoch: Callable[[int, int], None] | None = None) -> Trained | Failed:
         try:
-            outcomes = train_stack(self.configs, self.datamodule, on_epoch)
-            return Trained([_files(outcome, revise(outcome.checkpoint)) for outcome in outcomes])
+            with self.code.running():
+                job: Job = pickle.loads(self.job)
+                return Trained(list(map(_files, train_stack(job.configs, job.datamodule, on_epoch))))
         except Exception as error:
             return Failed(describe_error(error))
 
@@ -65,9 +76,9 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}{place}"
 
 
-def _files(outcome: Outcome, checkpoint: dict[str, Any]) -> dict[str, bytes]:
+def _files(outcome: Outcome) -> dict[str, bytes]:
     buffer = io.BytesIO()
-    torch.save(checkpoint, buffer)
+    torch.save(outcome.checkpoint, buffer)
     return {
         CHECKPOINT: buffer.getvalue(),
         EVENTS: encode_curves(outcome.curves),

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from qgnn.noise import Noise
-from qgnn.runs import can_stack, member_settings, resolve_config, with_member
+from qgnn.runs import build_model, can_stack, member_settings, resolve_config, with_member
 from qgnn.studies.sweep.folds import Fold
 from qgnn.studies.sweep.job import describe_error
-from qgnn.studies.sweep.sources import code_files, data_fingerprint, data_key, digest, file_digests, load_data
-from qgnn.studies.sweep.store import FORMAT
+from qgnn.studies.sweep.sources import data_fingerprint, data_key, digest, file_digests, load_data
+from qgnn.user_code import UserCode, names_in
 
+# Raise this with any change that gives a config other results, so that sweeps train their runs again.
+NUMERICS = 2
 _MEMBER_KEYS = {"model.seed": "seed", "model.noise.beta": "beta", "programming.sigma": "sigma"}
 
 
@@ -24,6 +26,7 @@ _MEMBER_KEYS = {"model.seed": "seed", "model.noise.beta": "beta", "programming.s
 class Group:
     """What the runs of a stack share. If they cannot be stacked, the whole config of a single run.
 
+    ``code`` has the digest of each of ``user_code``'s files, and of those that the model declares.
     ``problem`` says why its files cannot be read, which fails its runs but no others.
     """
 
@@ -31,6 +34,7 @@ class Group:
     stackable: bool
     data_fingerprint: list[str]
     code: dict[Path, str]
+    user_code: UserCode
     problem: str | None = None
 
     @cached_property
@@ -53,7 +57,7 @@ class Group:
         return noise["channel"] if self.stackable and Noise(**noise).is_uniform else None
 
     def _digest(self, config: dict[str, Any]) -> str:
-        return digest([FORMAT, config, self.data_fingerprint, list(self.code.values())])
+        return digest([NUMERICS, config, self.data_fingerprint, list(self.code.values())])
 
 
 @dataclass(frozen=True)
@@ -121,13 +125,15 @@ class Planner:
 
     def _group(self, config: dict[str, Any], stackable: bool) -> Group:
         try:
-            if (key := data_key(config)) not in self._data_fingerprints:
-                self._data_fingerprints[key] = data_fingerprint(load_data(config))
-            files = code_files(config)
-            code = dict(zip(files, file_digests(files), strict=True))
+            user_code = UserCode.find(names_in(config))
+            with user_code.running():
+                if (key := data_key(config)) not in self._data_fingerprints:
+                    self._data_fingerprints[key] = data_fingerprint(load_data(config))
+                declared: list[Path] = getattr(build_model(config), "source_files", list)()
+            code = user_code.digests() | dict(zip(declared, file_digests(declared), strict=True))
         except Exception as error:
-            return Group(config, stackable, [], {}, describe_error(error))
-        return Group(config, stackable, self._data_fingerprints[key], code)
+            return Group(config, stackable, [], {}, UserCode(), describe_error(error))
+        return Group(config, stackable, self._data_fingerprints[key], code, user_code)
 
 
 def noise_of(config: dict[str, Any]) -> dict[str, Any]:

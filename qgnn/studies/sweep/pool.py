@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, Protocol
 
-from qgnn.studies.sweep.job import Failed, Job, Trained, use_one_thread
+from qgnn.studies.sweep.job import Failed, Parcel, Trained, use_one_thread
 
 _PROGRESS_INTERVAL = 0.5
 
@@ -38,7 +38,7 @@ class Pool(Protocol):
 
     def has_room(self) -> bool: ...
 
-    def submit(self, ticket: Any, job: Job) -> None: ...
+    def submit(self, ticket: Any, parcel: Parcel) -> None: ...
 
     def events(self) -> list[tuple[Any, Event]]:
         """Wait for news of the submitted jobs, each given with its ticket."""
@@ -63,13 +63,13 @@ class LocalPool:
     def has_room(self) -> bool:
         return len(self._tickets) < self.size
 
-    def submit(self, ticket: Any, job: Job) -> None:
+    def submit(self, ticket: Any, parcel: Parcel) -> None:
         idle = (pipe for pipe in self._processes if pipe not in self._tickets)
         pipe = next(idle, None) or self._start_worker()
         self._tickets[pipe] = ticket
         # A dead worker shows up in events(). Pipe.send would move tensors to shared memory.
         with contextlib.suppress(ConnectionError):
-            pipe.send_bytes(pickle.dumps(job))
+            pipe.send_bytes(pickle.dumps(parcel))
 
     def events(self) -> list[tuple[Any, Event]]:
         ready = wait(list(self._tickets))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,15 +24,19 @@ class Run:
     folder: Path = Path()
 
     def load_model(self) -> Any:
-        """The trained LightningModule."""
-        model = self.config["model"]
-        model_class = pkgutil.resolve_name(model["class_path"])
-        arguments = model.get("init_args", {})
-        if isinstance(arguments.get("noise"), dict):
-            # A noiseless run serves every channel, and its checkpoint names only one.
-            arguments = {"noise": arguments["noise"]}
-        path = self.folder / CHECKPOINT
-        return model_class.load_from_checkpoint(path, map_location="cpu", weights_only=True, **arguments)
+        """The trained LightningModule. Refuses a damaged checkpoint, and user's code that has changed."""
+        from qgnn.runs.building import build_model
+        from qgnn.runs.checkpoint import SavedRun
+
+        saved = SavedRun.load(self.folder / CHECKPOINT)
+        code = saved.code.recall(saved.code.users_settings({"model": self.config["model"]}))
+        saved.code.log(code)
+        with code.running():
+            # From the config: a noiseless run serves every channel, and its checkpoint names only one.
+            model = build_model(self.config)
+            saved.load_weights(model)
+        code.leave_importable()
+        return model
 
 
 def load_runs(folder: str | Path) -> list[Run]:

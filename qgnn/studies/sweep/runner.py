@@ -16,8 +16,8 @@ from joblib import cpu_count
 from tqdm import tqdm
 
 from qgnn.errors import InputError, check_integer
-from qgnn.studies.sweep.job import Failed, Trained, describe_error
-from qgnn.studies.sweep.plan import Task
+from qgnn.studies.sweep.job import Failed, Parcel, Trained, describe_error
+from qgnn.studies.sweep.plan import Group, Task
 from qgnn.studies.sweep.pool import Crashed, LocalPool, Pool, Progress
 from qgnn.studies.sweep.stacks import Workload, stack_sizes
 from qgnn.studies.sweep.store import CONFIG, RunStore
@@ -69,7 +69,7 @@ class Runner:
             if any(self.store.summary(task.id) for task in members):
                 return
             try:
-                self.supply.workload(members[0].group)
+                self._workload(members[0].group)
                 return
             except Exception as error:
                 reasons.append(describe_error(error))
@@ -88,7 +88,7 @@ class Runner:
         groups = []
         for members in _stackable_together(distinct.values()):
             try:
-                groups.append(_Stack(members, self.supply.workload(members[0].group)))
+                groups.append(_Stack(members, self._workload(members[0].group)))
             except Exception as error:
                 failures |= {task.id: describe_error(error) for task in members if task.id in pending}
         if pending := pending - failures.keys():
@@ -96,6 +96,15 @@ class Runner:
             stacks = _stacks_left(groups, pending, pool.size)
             failures |= self._train(pool, stacks, label, len(distinct) - len(pending), len(distinct))
         return failures
+
+    def _workload(self, group: Group) -> Workload:
+        with group.user_code.running():
+            return self.supply.workload(group)
+
+    def _parcel(self, tasks: list[Task], remote: bool) -> Parcel:
+        code = tasks[0].group.user_code
+        with code.running():
+            return Parcel.pack(self.supply.job(tasks, remote), code)
 
     def _open_pool(self, tasks: Iterable[Task]) -> Pool:
         if self._pool is None:
@@ -126,7 +135,7 @@ class Runner:
                 while queue and pool.has_room():
                     stack = queue.popleft()
                     try:
-                        pool.submit(stack, self.supply.job(stack.tasks, pool.remote))
+                        pool.submit(stack, self._parcel(stack.tasks, pool.remote))
                     except Exception as error:
                         failures |= {task.id: describe_error(error) for task in stack.tasks}
                         done += len(stack.tasks)
