@@ -9,10 +9,12 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from qgnn.studies.report.style import Panel, save_figure
-from qgnn.studies.sweep.store import replace_file, writing_to
+from qgnn.studies.report.style import Panel, render_figure
+from qgnn.studies.sweep.ownership import check_ours
+from qgnn.studies.sweep.store import replace_file
 
 FIGURES = "figures"
+_SUFFIXES = (".png", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -70,15 +72,22 @@ def cell(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+def check_page(path: Path, pictures: Sequence[str] = ()) -> None:
+    """Refuse if the page, or a figure of one of these names, would replace a file of the user's."""
+    figures = [f"{FIGURES}/{name}{suffix}" for name in pictures for suffix in _SUFFIXES]
+    check_ours(path.parent, [path.name, *figures])
+
+
 def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence[Section]) -> Path:
     """Write the page at `path` and its figures in a folder beside it. `lead` comes before the sections."""
+    blocks = [*lead, *(block for section in sections for block in section.blocks)]
+    check_page(path, [block.name for block in blocks if isinstance(block, Picture)])
 
     def embed(picture: Picture) -> str:
-        with writing_to(path.parent / FIGURES):
-            png = save_figure(
-                picture.panels, picture.columns, path.parent / FIGURES / picture.name, picture.remark
-            )
-        return base64.b64encode(png.read_bytes()).decode()
+        png, pdf = render_figure(picture.panels, picture.columns, picture.remark)
+        for suffix, content in zip(_SUFFIXES, (png, pdf), strict=True):
+            replace_file(path.parent / FIGURES / f"{picture.name}{suffix}", content, path.parent)
+        return base64.b64encode(png).decode()
 
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -1,11 +1,11 @@
 """How figures look: colours, axes, bands, layout and files. No global Matplotlib state is touched."""
 
+import io
 import math
 import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
@@ -136,10 +136,9 @@ def star(ax: Axes, x: float, y: float, colour: str) -> None:
     ax.plot([], [], color="white", label=LOWEST, **shape)
 
 
-def save_figure(panels: Sequence[Panel], columns: int, stem: Path, remark: str = "") -> Path:
-    """Draw lettered panels under a shared legend, write STEM.png and STEM.pdf, and return the PNG."""
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    png = stem.with_suffix(".png")
+def render_figure(panels: Sequence[Panel], columns: int, remark: str = "") -> tuple[bytes, bytes]:
+    """Lettered panels under a shared legend, as a PNG and a PDF."""
+    png, pdf = io.BytesIO(), io.BytesIO()
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables have the full text
         figure = compose(panels, columns)
@@ -150,9 +149,9 @@ def save_figure(panels: Sequence[Panel], columns: int, stem: Path, remark: str =
         # Lay out once: a figure that keeps its engine is drawn twice for every file.
         ConstrainedLayoutEngine(w_pad=0.09, h_pad=0.05).execute(figure)
         figure.set_layout_engine(None)
-        figure.savefig(png, dpi=DPI)
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
-    return png
+        figure.savefig(png, format="png", dpi=DPI)
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
 
 
 @mpl.rc_context(_SETTINGS)

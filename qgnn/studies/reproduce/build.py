@@ -7,10 +7,12 @@ from pathlib import Path
 
 from qgnn.studies.report.build import REPORT
 from qgnn.studies.report.curves import Curve, arrange, describe, flatten
-from qgnn.studies.report.page import Badge, Block, Notice, Section, Table, write_page
+from qgnn.studies.report.page import Badge, Block, Notice, Section, Table, check_page, write_page
 from qgnn.studies.reproduce.claims import AGREES, DIFFERS, NOT_MEASURED, TERMS, Verdict, judge
 from qgnn.studies.reproduce.exhibits import EXHIBITS, show
 from qgnn.studies.reproduce.plan import PCQM_SWEEP, QUICK_SHORTENING, Plan
+from qgnn.studies.reproduce.timing import TIMES_FILE
+from qgnn.studies.sweep.ownership import check_ours
 from qgnn.studies.sweep.results import load_runs
 from qgnn.studies.sweep.store import replace_file
 
@@ -25,6 +27,11 @@ QUICK = (
 )
 _TONES = {AGREES: "good", DIFFERS: "bad", NOT_MEASURED: "neutral"}
 _DATA_NAMES = {"fig5": "QM9", PCQM_SWEEP: "PCQM4Mv2"}
+
+
+def check_folder(plan: Plan, out: Path) -> None:
+    check_page(out / REPORT, plan.exhibits)
+    check_ours(out, [CLAIMS_FILE, TIMES_FILE])
 
 
 def write_reproduction(plan: Plan, out: Path, timing: str) -> list[Verdict]:

@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from qgnn.studies.sweep.engine import run_sweeps
 
     timing.earlier_commands(args.out)  # an unreadable log is refused now, not after an hour
+    build.check_folder(plan, args.out)
     from_empty = not any(args.out.glob("*"))
     failures = run_sweeps(plan.sweeps, args.out, workers=args.workers, scheduler=args.scheduler)
     took = timing.record(args.out, plan, time.monotonic() - started, from_empty)

@@ -13,14 +13,15 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qgnn.errors import InputError
 from qgnn.spreadsheet import without_formulas
+from qgnn.studies.sweep.ownership import check_ours
 from qgnn.studies.sweep.plan import Task
 from qgnn.studies.sweep.results import MANIFEST
 from qgnn.studies.sweep.store import EVENTS, FORMAT, RunStore, replace_file, writing_to
 
 TABLE, CURVES, FAILURES = "results.csv", "tensorboard", "failures.txt"
 _LABEL_LENGTH = 200
+_RUN_ID = "[0-9a-f]" * 20
 
 
 class Row(NamedTuple):
@@ -29,8 +30,7 @@ class Row(NamedTuple):
 
 
 def check_folder(folder: Path) -> None:
-    if (folder / TABLE).exists() and not (folder / MANIFEST).exists():
-        raise InputError(f"{folder / TABLE} was not written by a sweep; move it, or change --out")
+    check_ours(folder, [TABLE, MANIFEST, FAILURES])
 
 
 def write_manifest(
@@ -65,6 +65,7 @@ def write_failures(folder: Path, failures: Sequence[object]) -> None:
     if failures:
         replace_file(folder / FAILURES, "".join(f"{failure}\n" for failure in failures))
     else:
+        check_ours(folder, [FAILURES])
         (folder / FAILURES).unlink(missing_ok=True)
 
 
@@ -75,7 +76,7 @@ def write_curves(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
         for settings, task in rows
     }
     with writing_to(folder):
-        present = set((folder / CURVES).glob(f"*/{EVENTS}-*"))
+        present = set((folder / CURVES).glob(f"*/{EVENTS}-{_RUN_ID}"))
         for stale in present - wanted.keys():
             stale.unlink()
             if not any(stale.parent.iterdir()):

@@ -1,0 +1,101 @@
+"""Which files in a study's folder qgnn wrote, and so may replace. One that the user has edited is theirs."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from qgnn.errors import InputError
+
+LEDGER = ".written-by-qgnn"
+_MANIFEST_START = b'{"format": 1, "store": '
+# qgnn 0.1.0 kept no ledger, so its files are known by how they start.
+_PAGE = rb"<!doctype html>.{0,200}content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">"
+_STARTS = {
+    "report.html": _PAGE,
+    "tune.html": _PAGE,
+    "results.csv": rb"([^\n]*,)?run\n([^\n]*[0-9a-f]{20}\n)*\Z",
+    "failures.txt": rb"(?>(the run|(\S+ )?[\w.]+=[^\n]*): [^\n]*\n)+\Z",
+    "claims.md": rb".*\n\| Exhibit \| The paper's claim \| Rule \| Measured \| Verdict \|\n",
+    "times.json": rb'\{\s*"format": 1,\s*"commands": ',
+    "tune.json": rb'\{\s*"format": 1,\s*"setting": ',
+}
+_PNG_RESOLUTION = b"pHYs" + (6693).to_bytes(4) * 2  # 170 dpi, in pixels a metre
+
+
+def check_ours(folder: Path, names: Iterable[str]) -> None:
+    """Refuse if any of these paths under the folder holds something of the user's."""
+    written = _ledger(folder)
+    for name in names:
+        path = folder / name
+        if path.exists() and not (path.is_file() and _is_ours(path, written.get(name))):
+            raise InputError(
+                f"{path} was not written by a sweep or another study, or has been edited since; "
+                "move it, or use another folder"
+            )
+
+
+def claim(folder: Path, path: Path, content: bytes) -> None:
+    """Before writing a file. The ledger only grows, so the file is ours whether or not the write happens."""
+    name = path.relative_to(folder).as_posix()
+    check_ours(folder, [name])
+    versions = [content, *([path.read_bytes()] if path.exists() else [])]
+    new = set(map(_digest, versions)) - _ledger(folder).get(name, set())
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / LEDGER, "ab") as ledger:
+        ledger.write("".join(f"\n{digest} {name}" for digest in new).encode())
+
+
+def _ledger(folder: Path) -> dict[str, set[str]]:
+    written: dict[str, set[str]] = {}
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for line in (folder / LEDGER).read_text(encoding="utf-8", errors="replace").splitlines():
+            digest, _, name = line.partition(" ")
+            written.setdefault(name, set()).add(digest)
+    return written
+
+
+def _is_ours(path: Path, digests: set[str] | None) -> bool:
+    content = path.read_bytes()
+    if path.name == "sweep.json":
+        # A damaged manifest must not stand in the way of the sweep that rewrites it.
+        return _MANIFEST_START.startswith(content[: len(_MANIFEST_START)].rstrip(b"\0"))
+    return _digest(content) in digests if digests else _is_from_first_release(path, content)
+
+
+def _is_from_first_release(path: Path, content: bytes) -> bool:
+    if path.suffix in (".png", ".pdf"):
+        return _is_figure(path)
+    if path.name == "tuned.ckpt":
+        return any(content == run.read_bytes() for run in path.parent.glob("runs/*/model.ckpt"))
+    if path.name == "tuned.yaml":
+        return _is_a_runs_config(path.parent, content)
+    if path.name in ("results.csv", "failures.txt") and not path.with_name("sweep.json").exists():
+        return False
+    return path.name in _STARTS and bool(re.match(_STARTS[path.name], content.lstrip(), re.DOTALL))
+
+
+def _is_figure(path: Path) -> bool:
+    """Ours come in pairs: a PNG at our resolution, and a PDF without the date that Matplotlib adds."""
+    twins = [path.with_suffix(suffix) for suffix in (".png", ".pdf")]
+    png, pdf = (twin.read_bytes() if twin.is_file() else b"" for twin in twins)
+    return _PNG_RESOLUTION in png and b"Matplotlib" in pdf and b"/CreationDate" not in pdf
+
+
+def _is_a_runs_config(folder: Path, content: bytes) -> bool:
+    with suppress(yaml.YAMLError, TypeError, ValueError):
+        config = yaml.safe_load(content)
+        if content == yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode():
+            stored = json.dumps(config).encode()
+            return any(stored == run.read_bytes() for run in folder.glob("runs/*/config.json"))
+    return False
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
