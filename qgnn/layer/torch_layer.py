@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -197,6 +198,16 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             for member in range(members)
         ]
         return each[0]._replace(outputs=torch.cat([one.outputs for one in each]))
+
+    @contextmanager
+    def running_with(self, noise: StackNoise | None, sampler: ShotSampler | None) -> Iterator[None]:
+        """Calls within the block get this sampler, and this noise unless it is None."""
+        before = self._stack_noise, self.sampler
+        self._stack_noise, self.sampler = noise or self._stack_noise, sampler
+        try:
+            yield
+        finally:
+            self._stack_noise, self.sampler = before
 
     def weights_of(
         self, member: int, weights: Mapping[str, torch.Tensor], noise: StackNoise

@@ -17,6 +17,7 @@ from qgnn.layer import StackNoise
 from qgnn.layer.shots import ShotSampler
 from qgnn.models import checkpoints
 from qgnn.models.adaptive import AdaptiveModel
+from qgnn.models.one_by_one import evaluate_one_by_one
 from qgnn.models.stacking import with_members
 from qgnn.models.surrogate import check_surrogate, surrogate_losses
 from qgnn.noise import Noise
@@ -79,8 +80,17 @@ class QuantumModel(AdaptiveModel):
             name: value if self.stacked else value.unsqueeze(0) for name, value in self.named_parameters()
         }
 
+    @property
+    def _is_two_parts(self) -> bool:
+        """Whether ``circuit`` and ``readout`` hold all the parameters themselves."""
+        return len(self._modules) == 2 and not (
+            self._parameters or self.circuit._modules or self.readout._modules
+        )
+
     def _own_parameters(self) -> dict[str, Any]:
         """As ``named_parameters``, which takes as long as simulating ten molecules."""
+        if not self._is_two_parts:
+            return dict(self.named_parameters())
         return {
             f"{owner}.{name}": value
             for owner, module in self._modules.items()
@@ -99,7 +109,22 @@ class QuantumModel(AdaptiveModel):
 
     def predict_members(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """(members, samples). Member m sees the inputs ``rows[m]``, or all of them."""
-        return self.evaluate(self._own_parameters(), inputs, rows, self.stack_noise, self.circuit.sampler)
+        return self.evaluate_members(
+            self._own_parameters(), inputs, rows, self.stack_noise, self.circuit.sampler
+        )
+
+    def evaluate_members(
+        self,
+        parameters: Parameters,
+        inputs: Any,
+        rows: np.ndarray | None,
+        noise: StackNoise,
+        sampler: ShotSampler | None = None,
+    ) -> torch.Tensor:
+        """``predict_members`` as a pure function of any members' parameters and noise."""
+        if self._is_two_parts and type(self).evaluate.__module__.startswith("qgnn."):
+            return self.evaluate(parameters, inputs, rows, noise, sampler)
+        return evaluate_one_by_one(self, parameters, inputs, rows, noise, sampler)
 
     def evaluate(
         self,
@@ -109,7 +134,7 @@ class QuantumModel(AdaptiveModel):
         noise: StackNoise,
         sampler: ShotSampler | None = None,
     ) -> torch.Tensor:
-        """``predict_members`` as a pure function of any members' parameters and noise."""
+        """(members, samples) predictions. A subclass's own is given one member at a time, and no ``rows``."""
         self.check_fits(inputs)
         outputs = self.circuit.evaluate(part(parameters, "circuit."), inputs, rows, noise, sampler)
         return self.readout(part(parameters, "readout."), outputs)
@@ -122,6 +147,13 @@ class QuantumModel(AdaptiveModel):
         return np.full(len(inputs), self.circuit.noisy_locations(weights, inputs[:1].to(self.device)))
 
     # Lightning's hooks
+
+    def setup(self, stage: str) -> None:
+        if self.trainer.strategy.root_device.type == "mps":
+            raise InputError(
+                'qgnn models are in float64, which MPS lacks; give the Trainer accelerator="cpu"'
+            )
+        super().setup(stage)
 
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor]:
         inputs, targets, rows = unpack(batch)

@@ -1,6 +1,7 @@
 """Per-sample derivatives of the predictions with respect to the parameters."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from qgnn.data import Molecules
 from qgnn.errors import InputError
+from qgnn.layer import NoisyTorchLayer
 from qgnn.models.base import QuantumModel
 from qgnn.models.per_sample import per_sample_gradients, sample_count
 
@@ -24,13 +26,20 @@ def jacobian(model: torch.nn.Module, inputs: Any) -> torch.Tensor:
 
 def member_jacobians(model: torch.nn.Module, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
     """(members, samples, parameters), where member m sees the inputs ``rows[m]``, or all of them."""
-    if isinstance(model, QuantumModel):
+    if isinstance(model, QuantumModel) and (model.stacked or not _has_own_forward(model)):
         if rows is None:
             rows = np.tile(np.arange(sample_count(inputs)), (len(model.seeds), 1))
+        if _has_own_forward(model):
+            return torch.cat(
+                [member_jacobians(model.member(k), inputs, own[None]) for k, own in enumerate(rows)]
+            )
         return per_sample_gradients(model, np.arange(len(rows)), inputs, rows, model.stack_noise)
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     lines = []
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad(), ExitStack() as exact:
+        for layer in model.modules():
+            if isinstance(layer, NoisyTorchLayer):
+                exact.enter_context(layer.running_with(None, None))
         for sample in _one_by_one(inputs):
             prediction = model(sample)
             if prediction.numel() != 1:
@@ -41,6 +50,11 @@ def member_jacobians(model: torch.nn.Module, inputs: Any, rows: np.ndarray | Non
             lines.append(torch.cat([gradient.reshape(-1) for gradient in gradients]))
     whole = torch.stack(lines)
     return whole[None] if rows is None else whole[torch.from_numpy(rows)]
+
+
+def _has_own_forward(model: QuantumModel) -> bool:
+    names = ("forward", "predict_members")
+    return any(getattr(type(model), name) is not getattr(QuantumModel, name) for name in names)
 
 
 def _one_by_one(inputs: Any) -> Iterator[Any]:

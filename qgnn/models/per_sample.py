@@ -37,7 +37,9 @@ def per_sample_gradients(
             owners = torch.from_numpy(members[line_of]).to(model.device)
             copies = {name: value.index_select(0, owners) for name, value in parameters.items()}
             leaves = [copies[name].requires_grad_() for name in trainable]
-            total = model.evaluate(copies, inputs, own_rows.reshape(-1, 1), noise.select(line_of)).sum()
+            total = model.evaluate_members(
+                copies, inputs, own_rows.reshape(-1, 1), noise.select(line_of)
+            ).sum()
             if total.is_complex():
                 gradients = torch.complex(_gradient(total.real, leaves), _gradient(total.imag, leaves))
             else:

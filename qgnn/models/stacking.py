@@ -28,6 +28,10 @@ def stack(models: Sequence[Model]) -> Model:
             raise InputError(
                 f"only single models that differ in seed and noise can be stacked; got {differing}"
             )
+        if not all(map(torch.equal, model.buffers(), first.buffers())):
+            raise InputError("stacked models share their buffers, so these must be equal")
+        if any(getattr(module, "track_running_stats", False) for module in model.modules()):
+            raise InputError("models that keep running statistics cannot be stacked")
         if model.noise.hardware_key != first.noise.hardware_key:
             raise InputError("stacked models must have the same noise.rules and noise.readout_error")
     joined = {

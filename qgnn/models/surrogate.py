@@ -175,7 +175,7 @@ class _Expansion:
             name: value[self.member].expand(len(self._rows), *value.shape[1:])
             for name, value in self.model.member_parameters().items()
         }
-        values = self.model.evaluate(parameters, self.inputs, self._rows, self._noise)
+        values = self.model.evaluate_members(parameters, self.inputs, self._rows, self._noise)
         return self._transformed(values + parameters.get("readout.bias0", 0) * (self._traces - 1), orders)
 
     def derivatives(self, orders: np.ndarray) -> torch.Tensor:

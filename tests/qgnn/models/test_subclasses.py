@@ -1,0 +1,104 @@
+"""A subclass may reach its parameters in any way, and still gets right Jacobians and stacks."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+import qgnn
+from tests.layers import samples
+from tests.molecules import MIXED, batch_of
+from tests.oracle import assert_same
+
+
+class Encoded(qgnn.QuantumRegressor):
+    def build(self):
+        super().build()
+        torch.manual_seed(self.hparams["seed"])
+        self.encoder = torch.nn.Sequential(torch.nn.Linear(2, 2, dtype=torch.float64), torch.nn.Tanh())
+
+    def evaluate(self, parameters, inputs, rows, noise, sampler=None):
+        return super().evaluate(parameters, self.encoder(inputs), rows, noise, sampler)
+
+
+class CallsItsCircuit(qgnn.QuantumRegressor):
+    def build(self):
+        super().build()
+        self.gain = torch.nn.Parameter(torch.tensor(1.5 + self.hparams["seed"], dtype=torch.float64))
+
+    def evaluate(self, parameters, inputs, rows, noise, sampler=None):
+        return self.gain * self.circuit(inputs)[None]
+
+
+class OwnForward(qgnn.QuantumRegressor):
+    def forward(self, inputs):
+        return super().forward(2 * inputs).exp()
+
+
+KINDS = pytest.mark.parametrize("kind", [Encoded, CallsItsCircuit, OwnForward])
+
+
+def by_autograd(model, inputs):
+    rows = [torch.autograd.grad(value, [*model.parameters()], retain_graph=True) for value in model(inputs)]
+    return torch.stack([torch.cat([part.flatten() for part in row]) for row in rows])
+
+
+@KINDS
+def test_the_jacobian_is_that_of_the_predictions(kind):
+    model, inputs = kind(n_layers=2, noise={"beta": 0.02}), samples(3, 2)
+    assert_same(qgnn.jacobian(model, inputs), by_autograd(model, inputs))
+
+
+@KINDS
+def test_a_stacks_members_equal_the_models(kind):
+    models = [kind(n_layers=2, seed=seed, noise={"beta": 0.05 * seed}) for seed in range(2)]
+    stacked, inputs = qgnn.stack(models), samples(3, 2)
+    assert_same(stacked(inputs), torch.stack([model(inputs) for model in models]))
+    assert_same(qgnn.jacobian(stacked, inputs), torch.stack([by_autograd(model, inputs) for model in models]))
+
+
+def test_a_molecular_subclass():
+    class Scaled(qgnn.QuantumGNN):
+        def build(self):
+            super().build()
+            self.head = torch.nn.Linear(1, 1, dtype=torch.float64)
+
+        def evaluate(self, *arguments):
+            return self.head(super().evaluate(*arguments)[..., None])[..., 0]
+
+    model, batch = Scaled(readout="local"), batch_of(*MIXED[:3])
+    assert_same(qgnn.jacobian(model, batch), by_autograd(model, batch))
+
+
+def test_running_statistics_are_not_shared_by_a_stack():
+    models = [Encoded(seed=seed) for seed in range(2)]
+    for model in models:
+        model.encoder.append(torch.nn.BatchNorm1d(2))
+    with pytest.raises(qgnn.InputError, match="running statistics"):
+        qgnn.stack(models)
+
+
+def test_a_networks_jacobian_ignores_shots():
+    exact, sampled = (
+        torch.nn.Sequential(qgnn.QuantumRegressor(n_layers=2, shots=shots).circuit, torch.nn.Tanh())
+        for shots in (None, 3)
+    )
+    assert_same(qgnn.jacobian(sampled, samples(3, 2)), by_autograd(exact, samples(3, 2)))
+
+
+def test_on_mps_a_model_says_what_to_set():
+    model = qgnn.QuantumRegressor()
+    model.trainer = SimpleNamespace(strategy=SimpleNamespace(root_device=torch.device("mps")))
+    with pytest.raises(qgnn.InputError, match='accelerator="cpu"'):
+        model.setup("fit")
+
+
+def test_the_gnn_gives_pennylane_its_molecules_on_the_models_device(monkeypatch):
+    model, seen = qgnn.QuantumGNN(n_qubits=3, backend="pennylane").to("meta"), []
+
+    def evaluate(weights, inputs, *rest):
+        seen.append(inputs.device)
+        return inputs.new_empty(1, 1, 8)
+
+    monkeypatch.setattr(model.circuit, "evaluate", evaluate)
+    assert model(batch_of("CCO")).device == seen[0] == torch.device("meta")
