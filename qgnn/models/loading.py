@@ -13,8 +13,9 @@ from pytorch_lightning.utilities.model_helpers import _restricted_classmethod
 
 from qgnn.checksums import ZIP_SIGNATURE, is_whole_zip
 from qgnn.errors import InputError
-from qgnn.models.saved_code import SavedCode
+from qgnn.models.saved_code import SavedCode, add_code
 from qgnn.noise import Noise
+from qgnn.user_code import UserCode
 
 # A user's module may keep one among its hyperparameters. It is plain data, and loading it runs nothing.
 torch.serialization.add_safe_globals([Noise])
@@ -36,6 +37,16 @@ def parse_checkpoint(content: bytes, name: object, weights_only: bool = True) ->
 
 
 class CheckedLoading(pl.LightningModule):
+    """A module whose checkpoints record a user's subclass, and are verified as they load."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._class_path = f"{type(self).__module__}.{type(self).__qualname__}"
+        self._class_code = UserCode.find([self._class_path])
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        add_code(checkpoint, [self._class_path], self._class_code)
+
     @_restricted_classmethod
     def load_from_checkpoint(
         cls,

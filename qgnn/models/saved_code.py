@@ -101,7 +101,7 @@ class SavedCode:
 
     def _candidates(self, name: str) -> list[tuple[Source, ...]]:
         found = (UserCode.find([name], folder).sources for folder in self._folders())
-        return [sources for each in found for sources in each.values()]
+        return [sources for each in found for home, sources in each.items() if home != "__main__"]
 
     def _only_candidate(self, key: str, name: str) -> tuple[Source, ...]:
         """Format 1 has no digests, so nothing can choose between two different files."""

@@ -68,17 +68,25 @@ class Layers:
         print(f"{', '.join(names)}: not imported, so these settings are not checked.", file=sys.stderr)
         return overlay(parse_config([_BARE]) | {"model": None}, self._overlaid())
 
-    @contextmanager
-    def running(self) -> Iterator[Config]:
-        """The config, while its names stand for the code that was checked. Says which files those are."""
+    def stored_code(self) -> UserCode:
+        """The code of stored runs that these settings use. Refuses any that is changed or missing."""
         recalled: dict[str, tuple[Source, ...]] = {}
         for saved, settings in reversed(self._recalled):
             recalled |= saved.recall(settings).sources
-        with UserCode(recalled).running():
+        return UserCode(recalled)
+
+    def announce(self, code: UserCode) -> None:
+        """Says which files a stored run's names stand for."""
+        for line in self._recalled[0][0].describe(code) if self._recalled else ():
+            print(line, file=sys.stderr)
+
+    @contextmanager
+    def running(self) -> Iterator[Config]:
+        """The config, while its names stand for the code that was checked."""
+        with self.stored_code().running():
             config = self._parse()
             code = UserCode.find(names_in(config))
-            for line in self._recalled[0][0].describe(code) if self._recalled else ():
-                print(line, file=sys.stderr)
+            self.announce(code)
             with code.running():
                 yield config
 
@@ -105,7 +113,8 @@ class Layers:
         if saved:
             self._stored = sort_out(saved.code, self._stored)
         for path, code in records.items():
-            self._own[self._own.index(path)] = sort_out(code, _contents(path))
+            if (layer := sort_out(code, _contents(path))) != _contents(path):
+                self._own[self._own.index(path)] = layer
 
     def _overlaid(self) -> Config:
         return reduce(overlay, [*map(_contents, self._own), *flag_layers(self._flags)], self._stored)

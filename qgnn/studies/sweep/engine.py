@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qgnn.runs.config import as_text
+from qgnn.runs.layers import Layers
 from qgnn.studies.sweep import listing
 from qgnn.studies.sweep.controls import Controls, fit_controls
 from qgnn.studies.sweep.crossval import CrossValidation
@@ -14,6 +16,7 @@ from qgnn.studies.sweep.listing import Row
 from qgnn.studies.sweep.plan import Planner, setting_of
 from qgnn.studies.sweep.runner import Runner
 from qgnn.studies.sweep.spec import Sweep
+from qgnn.user_code import UserCode
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ def run_sweeps(
     """
     out = Path(out)
     runner, planner = Runner(out, workers, scheduler), Planner()
-    plans = {name: _plan(sweep, planner) for name, sweep in sweeps.items()}
+    plans = {}
+    for name, sweep in sweeps.items():
+        with _stored_code(sweep).running():
+            plans[name] = _plan(sweep, planner)
     tasks = [row.task for rows in plans.values() for row in rows]
     runner.check_any_can_run(tasks)
     for name in plans:
@@ -62,6 +68,18 @@ def run_sweeps(
     return failures
 
 
+def _stored_code(sweep: Sweep) -> UserCode:
+    """If the base is the config of a stored run, that run's code, unless the sweep names its own."""
+    if isinstance(sweep.base, dict):
+        return UserCode()
+    first = {**sweep.settings, **next(sweep.points())}
+    layers = Layers(
+        "fit", [str(sweep.base)], None, [f"--{key}={as_text(value)}" for key, value in first.items()]
+    )
+    layers.announce(code := layers.stored_code())
+    return code
+
+
 def _plan(sweep: Sweep, planner: Planner) -> list[Row]:
     keys = sweep.keys
     rows: dict[tuple[str, str], Row] = {}
@@ -81,10 +99,10 @@ def _controls(rows: list[Row], planner: Planner, runner: Runner) -> list[dict[st
     by_data: dict[str, list[Row]] = {}
     for row in rows:
         by_data.setdefault(repr(_data_settings(row)), []).append(row)
-    wanted = [
-        Controls(planner, same[0].task, CrossValidation(), [row.task.seed for row in same])
-        for same in by_data.values()
-    ]
+    wanted = []
+    for same in by_data.values():
+        with same[0].task.group.user_code.running():
+            wanted.append(Controls(planner, same[0].task, CrossValidation(), [row.task.seed for row in same]))
     return [
         {**entry, "data": _data_settings(same[0])}
         for same, entries in zip(by_data.values(), fit_controls(wanted, runner), strict=True)

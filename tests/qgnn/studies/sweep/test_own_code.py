@@ -127,3 +127,12 @@ def test_a_parcel_needs_none_of_the_users_files(project):
         Path(name).unlink()
     forget_imports_from(project)
     assert pickle.loads(parcel).run().files[0]["summary.json"] == expected
+
+
+def test_a_stored_config_as_the_base_brings_its_own_code(project, monkeypatch):
+    run = swept(CONFIGS["file"])
+    monkeypatch.chdir(write_project(project.with_name("elsewhere"), angles="FACTOR = 3.0\n"))
+    assert swept(run.folder / "config.json").id == run.id
+    (project / "angles.py").write_text("FACTOR = 2.0\n")
+    with pytest.raises(InputError, match=r"angles\.py has changed"):
+        swept(run.folder / "config.json")
