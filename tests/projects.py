@@ -65,6 +65,13 @@ def run_config(model, data="datamodules.DiabetesDataModule"):
     }
 
 
+CONFIGS = {
+    "file": run_config(circuit_model()),
+    "module": run_config(circuit_model("circ.circuit")),
+    "classes": run_config({"class_path": "nets.Net"}, "nets.Rows"),
+}
+
+
 def forget_imports_from(folder):
     """As if the process had just started."""
     sys.path[:] = [entry for entry in sys.path if not Path(entry).is_relative_to(folder)]

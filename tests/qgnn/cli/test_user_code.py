@@ -17,21 +17,15 @@ from qgnn import InputError, QuantumCircuitModel
 from tests.projects import (
     CIRCUIT,
     CLASSES,
+    CONFIGS,
     FILES,
-    circuit_model,
     forget_imports_from,
-    run_config,
     unpack_format_1,
     write_project,
 )
 
 TRIPWIRE = "open('ran', 'w').close()\n"
 X = torch.tensor([[0.3, 0.7]], dtype=torch.float64)
-CONFIGS = {
-    "file": run_config(circuit_model()),
-    "module": run_config(circuit_model("circ.circuit")),
-    "classes": run_config({"class_path": "nets.Net"}, "nets.Rows"),
-}
 
 
 @pytest.fixture

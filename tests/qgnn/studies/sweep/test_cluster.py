@@ -19,20 +19,8 @@ from tests.qgnn.studies.small import BETA, OWN_CODE, SEED, own_config, small_swe
 distributed = pytest.importorskip("distributed")
 
 
-def test_a_cluster_without_our_files_survives_a_killed_worker(tmp_path, monkeypatch):
-    with (
-        distributed.LocalCluster(
-            host="127.0.0.1",
-            n_workers=2,
-            threads_per_worker=1,
-            processes=True,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            local_directory=tmp_path / "dask",
-            silence_logs=50,
-        ) as local,
-        distributed.Client(local, set_as_default=False) as client,
-    ):
+def test_a_cluster_without_our_files_survives_a_killed_worker(tmp_path, monkeypatch, local_cluster):
+    with local_cluster(2) as local, distributed.Client(local, set_as_default=False) as client:
         # The workers started elsewhere, so they can find none of these relative paths and modules.
         pids = client.run(os.getpid)
         monkeypatch.chdir(tmp_path)

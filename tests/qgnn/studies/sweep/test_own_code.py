@@ -13,7 +13,15 @@ from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.sweep.results import load_runs
 from qgnn.studies.sweep.runner import Runner
 from qgnn.studies.sweep.spec import Sweep
-from tests.projects import CLASSES, FILES, circuit_model, forget_imports_from, run_config, write_project
+from tests.projects import (
+    CLASSES,
+    CONFIGS,
+    FILES,
+    circuit_model,
+    forget_imports_from,
+    run_config,
+    write_project,
+)
 
 LOADS_IN_A_PROCESS = """
 from torch.utils.data import DataLoader, Dataset
@@ -36,11 +44,6 @@ class Loaded(Points):
     def train_dataloader(self):
         return DataLoader(Scaled(self.train), 5, num_workers=1)
 """
-CONFIGS = {
-    "file": run_config(circuit_model()),
-    "module": run_config(circuit_model("circ.circuit")),
-    "classes": run_config({"class_path": "nets.Net"}, "nets.Rows"),
-}
 X = torch.tensor([[0.3, 0.7]], dtype=torch.float64)
 
 
@@ -96,18 +99,8 @@ def test_a_moved_sweep_keeps_its_ids_and_loads_its_models_from_any_folder(projec
     assert swept(CONFIGS[kind]).id == run.id
 
 
-def test_helpers_and_loader_processes_work_on_a_cluster(tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        host="127.0.0.1",
-        n_workers=1,
-        threads_per_worker=1,
-        processes=True,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        local_directory=tmp_path / "dask",
-        silence_logs=50,
-    ) as cluster:
+def test_helpers_and_loader_processes_work_on_a_cluster(tmp_path, monkeypatch, local_cluster):
+    with local_cluster(1) as cluster:
         project = write_project(tmp_path / "project", nets=CLASSES + LOADS_IN_A_PROCESS)
         monkeypatch.chdir(project)
         for factor, config in enumerate([*CONFIGS.values(), run_config(circuit_model(), "nets.Loaded")], 1):
