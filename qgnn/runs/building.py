@@ -18,15 +18,14 @@ from qgnn.runs.config import (
     MEASUREMENTS,
     PROGRAMMING,
     Config,
+    as_flags,
     as_text,
     find_config,
-    import_class,
-    import_from_current_folder,
     is_quantum,
-    new_parser,
     parse_config,
-    short_parser_errors,
 )
+from qgnn.runs.importing import import_class, import_from_current_folder
+from qgnn.runs.parser import new_parser, short_parser_errors
 
 
 def resolve_config(base: str | Path | Config, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -36,7 +35,7 @@ def resolve_config(base: str | Path | Config, overrides: Mapping[str, Any] | Non
         base: a bundled name, a file or a mapping.
         overrides: dotted keys as on the command line, such as ``{"model.noise.beta": 0.1}``.
     """
-    flags = [f"--{key}={as_text(value)}" for key, value in (overrides or {}).items()]
+    flags = as_flags(overrides or {})
     config = parse_config([base if isinstance(base, Mapping) else find_config(base)], flags)
     with torch.random.fork_rng(devices=[]):
         build_model(config)

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-import re
-import sys
-from argparse import ArgumentError
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import pytorch_lightning as pl
-import yaml
 from pytorch_lightning.cli import LightningArgumentParser
 from torch.optim import Optimizer
 
 from qgnn.errors import InputError, check_integer, check_number
 from qgnn.models import QuantumModel
 from qgnn.noise import Noise
+from qgnn.runs.importing import import_class, import_from_current_folder
+from qgnn.runs.parser import checked_flags, new_parser, reading_utf8, short_parser_errors
+from qgnn.runs.yaml_text import dump_yaml, load_yaml, meaning, plain_data, read_yaml
 
 Config = dict[str, Any]
 
@@ -39,12 +35,6 @@ _TRAINER_DEFAULTS = {
     "enable_model_summary": False,
     "num_sanity_val_steps": 0,
 }
-# The lines of a jsonargparse error that tell how it searched, not what is wrong.
-_PARSER_ASIDES = re.compile(
-    r"Does not validate against|Subtypes:|Errors:|Expected a <class 'NoneType'>|Expected a path but"
-    r"|Not a valid subclass|Subclass types expect|a class path|a dict with|Import path .* does not correspond"
-    r"|Given value type:|Given value: (NestedArg|Namespace|\{|\[)"
-)
 
 
 def bundled_configs() -> dict[str, Path]:
@@ -55,7 +45,8 @@ def find_config(name: str | Path) -> Path:
     """A file, or else the bundled config of that name."""
     path = Path(name).expanduser()
     if path.is_file():
-        _check_yaml(path)
+        if not isinstance(load_yaml(read_yaml(path)), dict):
+            raise InputError(f"config {path} must be a mapping with keys such as model, data and trainer")
         return path
     bundled = bundled_configs()
     if str(name) not in bundled:
@@ -63,26 +54,14 @@ def find_config(name: str | Path) -> Path:
     return bundled[str(name)]
 
 
-def _check_yaml(path: Path) -> None:
-    """The parser's own messages about these faults do not name the file."""
-    try:
-        contents = yaml.safe_load(path.read_bytes().decode())
-    except (UnicodeDecodeError, yaml.YAMLError) as error:
-        raise InputError(
-            f"config {path} is not valid YAML in UTF-8: {' '.join(str(error).split())}"
-        ) from error
-    if not isinstance(contents, dict):
-        raise InputError(f"config {path} must be a mapping with keys such as model, data and trainer")
-
-
 def parse_config(layers: Sequence[Path | Mapping[str, Any]], flags: Sequence[str] = ()) -> Config:
     """Later layers win over earlier ones, and flags over all. Checks keys and types, but builds nothing."""
     import_from_current_folder()
-    words = [f"--config={layer if isinstance(layer, Path) else as_text(layer)}" for layer in layers]
-    parser = _parser()
-    with short_parser_errors():
-        parsed = parser.parse_args([*words, *flags])
-        config = json.loads(parser.dump(parsed, format="json", skip_none=False, skip_validation=True))
+    words = [f"--config={layer if isinstance(layer, Path) else dump_yaml(layer)}" for layer in layers]
+    flags, parser = checked_flags(flags), _parser()
+    with short_parser_errors(), reading_utf8():
+        text = parser.dump(parser.parse_args([*words, *flags]), skip_none=False, skip_validation=True)
+    config = json.loads(json.dumps(meaning(load_yaml(text, "the config")), default=plain_data))
     if not config.get("model"):
         raise InputError(f"no model is set; give -c a file or one of {', '.join(bundled_configs())}")
     for key in ("model", "data", "optimizer", "lr_scheduler"):
@@ -106,47 +85,17 @@ def is_quantum(config: Config) -> bool:
     return issubclass(import_class(config["model"]["class_path"]), QuantumModel)
 
 
-def import_class(class_path: str) -> Any:
-    import_from_current_folder()
-    try:
-        return resolve_name(class_path)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"cannot import {class_path}: {error}") from error
-
-
-def import_from_current_folder() -> None:
-    # Last, so that a user's callbacks.py or random.py shadows nothing.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+def as_flags(settings: Mapping[str, Any]) -> list[str]:
+    return [f"--{key}={as_text(value)}" for key, value in settings.items()]
 
 
 def as_text(value: Any) -> str:
     """A value as one would type it after a flag."""
-    return str(value) if isinstance(value, str | Path) else json.dumps(value, default=_plain)
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-@contextmanager
-def short_parser_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ArgumentError, ValueError) as error:
-        # What a constructor refuses comes back wrapped in a ValueError about Union subtypes.
-        if not isinstance(error, ArgumentError) and not _PARSER_ASIDES.match(str(error)):
-            raise
-        lines = [line.strip(" -") for line in str(error).splitlines()]
-        message = " ".join(line for line in dict.fromkeys(lines) if line and not _PARSER_ASIDES.match(line))
-        message = re.sub(r'Parser key "(.+?)"', r"\1", message)
-        raise InputError(re.sub(r"<class '(.+?)'>", r"\1", message)) from error
-
-
-def new_parser() -> LightningArgumentParser:
-    return LightningArgumentParser(prog="qgnn", exit_on_error=False, allow_abbrev=False)
+    return (
+        str(value)
+        if isinstance(value, str | Path)
+        else json.dumps(value, default=plain_data, ensure_ascii=False)
+    )
 
 
 @cache

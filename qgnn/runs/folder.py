@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
-import yaml
 from pytorch_lightning.loggers import TensorBoardLogger
 
 from qgnn.runs.config import Config
 from qgnn.runs.summary import summarise
+from qgnn.runs.yaml_text import dump_yaml
 
 SUMMARY = "summary.json"
 
@@ -37,7 +37,8 @@ def new_folder(root: Path) -> Path:
 
 
 def config_text(config: Config) -> str:
-    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    """In ASCII, so that it means the same whatever encoding a shell saves it in."""
+    return dump_yaml(config)
 
 
 def tensorboard_logger(folder: Path) -> TensorBoardLogger:
@@ -54,11 +55,13 @@ class RunRecord(pl.Callback):
 
     def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
         if trainer.is_global_zero:
-            (self.folder / "config.yaml").write_text(config_text(self._config), encoding="utf-8")
+            text = dump_yaml(self._config, allow_unicode=True)
+            (self.folder / "config.yaml").write_text(text, encoding="utf-8")
         for logger in trainer.loggers:
             logger.log_hyperparams(dict(_dotted(self._config)))
 
-    def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        # Not before: a circuit that is too large is refused in its first step.
         self.began = True
 
     def teardown(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:

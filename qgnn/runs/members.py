@@ -5,7 +5,8 @@ from __future__ import annotations
 from copy import deepcopy
 
 from qgnn.errors import InputError, check_integer, check_number
-from qgnn.runs.config import Config, import_class, is_quantum
+from qgnn.runs.config import Config, is_quantum
+from qgnn.runs.importing import import_class
 
 # Each number's update depends on its own gradients alone.
 _ELEMENTWISE_OPTIMIZERS = frozenset(

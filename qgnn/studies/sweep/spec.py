@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
-from jsonargparse import get_loader
-
 from qgnn.errors import InputError
+from qgnn.runs.config import as_text, find_config, parse_config
+from qgnn.runs.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
+from qgnn.studies.sweep.plan import setting_of
 
 MAX_RUNS = 100_000
 _SECTIONS = ("base", "set", "grid")
+# Always numbers, and too many to ask the parser about each.
+_RATES = ("model.noise.beta", "programming.sigma")
+
+
+class _Flag(str):
+    """A value as it was typed on the command line."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +83,7 @@ class Sweep:
 def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Sweep:
     """A sweep from a YAML file or by its bundled name, with ``Sweep.override`` applied."""
     path = _find(name_or_path)
-    try:
-        content = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path))
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"cannot read {path}: {error}") from error
+    content = load_yaml(read_yaml(path))
     if not isinstance(content, dict) or not {"base", "grid"} <= set(content) <= set(_SECTIONS):
         found = ", ".join(map(str, content)) if isinstance(content, dict) else "none"
         raise InputError(f"{path} must have the keys base and grid, and may have set; found {found}")
@@ -87,28 +91,70 @@ def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = N
     if isinstance(base, str) and (path.parent / base).is_file():
         base = path.parent / base
     sweep = Sweep(base, content.get("set") or {}, grid if isinstance(grid, list) else [grid])
-    return sweep.override(overrides or {})
+    changes = dict(overrides or {})
+    for key, value in changes.items():
+        if key in sweep.keys and isinstance(value, _Flag) and isinstance(axis := load_flag(value, key), list):
+            changes[key] = axis
+    return _interpreted(sweep.override(changes))
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
-    """Command-line words, ``--key=value`` or ``--key value``, as dotted settings."""
+    """Command-line words, ``--key=value`` or ``--key value``, as dotted settings for ``load_sweep``."""
     overrides, remaining = {}, iter(words)
     for word in remaining:
         key, equals, given = word.partition("=")
         value = given if equals else next(remaining, None)
         if not key.startswith("--") or value is None:
             raise InputError(f"expected a setting such as --data.n_train=80; got {word!r}")
-        parsed = parse_yaml(value, key)
-        overrides[key[2:]] = value if isinstance(parsed, str) else parsed
+        if key.endswith("+") and key[2:] in overrides:
+            raise InputError(f"a sweep takes {key} once; give it a list")
+        load_flag(value, key)
+        overrides[key[2:]] = _Flag(value)
     return overrides
 
 
-def parse_yaml(text: str, source: str) -> Any:
+def _interpreted(sweep: Sweep) -> Sweep:
+    """The sweep with each value as ``qgnn fit`` reads it: 010 is a column's name, or ten."""
+
+    def read(key: str, value: Any, grid: Mapping[str, Sequence[Any]]) -> Any:
+        point = {name: values[0] for name, values in grid.items()} | ({key: value} if key in grid else {})
+        return _read(key, value, cache(partial(_config, sweep, point)))
+
+    return Sweep(
+        sweep.base,
+        {key: read(key, value, sweep.grids[0]) for key, value in sweep.settings.items()},
+        [{key: [read(key, value, grid) for value in grid[key]] for key in grid} for grid in sweep.grids],
+    )
+
+
+def _read(key: str, value: Any, config: Callable[[], dict[str, Any]]) -> Any:
+    if isinstance(value, dict):
+        return {name: _read(f"{key}.{name}", item, config) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_read(key, item, config) for item in value]
+    if not isinstance(value, Word | _Flag):
+        return value
+    loaded = load_flag(value, key)
+    if as_text(meaning(loaded)) == value or key.replace(".init_args", "") in _RATES:
+        return meaning(loaded)
+    held = setting_of(config(), key)
+    if isinstance(loaded, Word):
+        return str(value) if str(value) in (held if isinstance(held, list) else [held]) else meaning(loaded)
+    return str(value) if held == value else _read(key, loaded, config)
+
+
+def _config(sweep: Sweep, point: dict[str, Any]) -> dict[str, Any]:
+    """The config of one run, from its values as they were spelt. Empty if planning is going to refuse it."""
+    settings = {key: value for key, value in sweep.settings.items() if key not in point} | point
+    flags = [f"--{key}={_spelling(value)}" for key, value in settings.items()]
     try:
-        # Unlike PyYAML's own loader, this one reads 1e-3 as a number.
-        return get_loader("yaml")(text)
-    except yaml.YAMLError as error:
-        raise InputError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from error
+        return parse_config([sweep.base if isinstance(sweep.base, dict) else find_config(sweep.base)], flags)
+    except InputError:
+        return {}
+
+
+def _spelling(value: Any) -> str:
+    return dump_yaml(value) if isinstance(value, dict | list) else as_text(value)
 
 
 def _find(name_or_path: str | Path) -> Path:

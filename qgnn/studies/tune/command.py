@@ -11,7 +11,11 @@ from qgnn.studies.sweep.command import add_runner_arguments
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-c", "--config", required=True, help="a run config's file, or the name of a bundled one"
+        "-c",
+        "--config",
+        action="append",
+        required=True,
+        help="a run config's file, or the name of a bundled one; may be repeated",
     )
     add_runner_arguments(parser)
     parser.add_argument(
@@ -30,16 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from qgnn.runs.config import find_config, parse_config
     from qgnn.studies.sweep.crossval import CrossValidation
     from qgnn.studies.sweep.plan import Planner
     from qgnn.studies.sweep.runner import Runner
-    from qgnn.studies.sweep.spec import parse_overrides
     from qgnn.studies.tune import output, wording
     from qgnn.studies.tune.study import Study, run_studies
 
     runner, planner = Runner(args.out, args.workers, args.scheduler), Planner()
     validation = CrossValidation(args.folds, args.repeats)
-    study = Study(planner, args.config, parse_overrides(args.overrides), validation, args.choose, args.values)
+    config = parse_config([find_config(name) for name in args.config], args.overrides)
+    study = Study(planner, config, {}, validation, args.choose, args.values)
     study.check_data(runner)
     output.check_folder(args.out)
     with runner:
