@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import atexit
+import codecs
 import gc
+import io
 import logging
 import sys
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -24,12 +27,14 @@ _COMMANDS = {
     "tune": ("qgnn.studies.tune.command", "Choose the noise level by cross-validation."),
 }
 _REFUSED, _INTERRUPTED = 2, 130
+_SIGNS = {"−": "-", "±": "+/-", "≈": "~", "≤": "<=", "≥": ">=", "→": "->", "²": "^2", "…": "...", "×": "x"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status."""
     if argv is None:
         _collect_garbage_rarely()
+    _print_in_any_encoding()
     try:
         with _data_notes_shown():
             return _dispatch(list(sys.argv[1:] if argv is None else argv))
@@ -71,6 +76,23 @@ def _collect_garbage_rarely() -> None:
     """Importing torch makes a million lasting objects, which the collector would walk again and again."""
     gc.set_threshold(50_000, 20, 20)
     atexit.register(gc.freeze)
+
+
+def _print_in_any_encoding() -> None:
+    """Where the console's encoding has no β, as cp1252 has not, it gets "beta"."""
+    codecs.register_error("qgnn.spell", _spell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="qgnn.spell")
+
+
+def _spell(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    name = unicodedata.name(character, "")
+    if name.startswith("GREEK") and " LETTER " in name:
+        return name.partition(" LETTER ")[2].lower(), error.start + 1
+    return _SIGNS.get(character, ascii(character)[1:-1]), error.start + 1
 
 
 @contextmanager

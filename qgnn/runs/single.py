@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import shutil
 from copy import deepcopy
@@ -13,6 +14,7 @@ from typing import Any
 import pytorch_lightning as pl
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins.environments import ClusterEnvironment, LightningEnvironment
 
 from qgnn.data import SplitDataModule
 from qgnn.errors import InputError
@@ -101,7 +103,24 @@ def _trainer(config: Config, closing: list[pl.Callback]) -> pl.Trainer:
     # LastCheckpoint reads enable_checkpointing itself, since it also adds to other callbacks' checkpoints.
     arguments |= {"callbacks": callbacks, "logger": loggers, "enable_checkpointing": True}
     arguments["enable_autolog_hparams"] = False
+    if int(os.environ.get("SLURM_NTASKS", 1)) > 1:
+        arguments["plugins"] = _plugins_among_slurm_tasks(arguments)
     return pl.Trainer(**arguments)
+
+
+def _plugins_among_slurm_tasks(arguments: dict[str, Any]) -> list[Any]:
+    """Lightning expects every task of the job to take part, even in a fit on one device."""
+    given = arguments["plugins"] or []
+    plugins = given if isinstance(given, list) else [given]
+    if arguments["strategy"] != "auto" or any(isinstance(plugin, ClusterEnvironment) for plugin in plugins):
+        return plugins
+    alone = LightningEnvironment()
+    hardware = {name: arguments[name] for name in ("accelerator", "devices")}
+    if arguments["num_nodes"] * pl.Trainer(**hardware, plugins=[alone], logger=False).num_devices > 1:
+        return plugins
+    # Loggers would take the task's number for a rank, and write nothing.
+    alone.set_global_rank(0)
+    return [*plugins, alone]
 
 
 def _with_absolute_paths(config: Config) -> Config:
