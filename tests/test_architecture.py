@@ -9,10 +9,11 @@ import pytest
 ROOT = Path(__file__).parent.parent
 SIMULATION = {"qgnn.noise", "qgnn.simulator", "qgnn.layer"}
 STORED = {"qgnn.checksums", "qgnn.pinned_imports", "qgnn.user_code"}
-TRAINING = SIMULATION | STORED | {"qgnn.data", "qgnn.models"}
+TRAINING = SIMULATION | STORED | {"qgnn.data", "qgnn.internals", "qgnn.models"}
 MAY_IMPORT = {
     "qgnn.errors": set(),
     "qgnn.files": set(),
+    "qgnn.internals": set(),
     "qgnn.spreadsheet": set(),
     "qgnn.checksums": set(),
     "qgnn.pinned_imports": set(),

@@ -36,12 +36,14 @@ class LossCurve(pl.Callback):
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         if "member_losses" in (outputs or {}):
-            self._total = self._total + outputs["member_losses"]
+            losses = outputs["member_losses"]
         elif "loss" in (outputs or {}):
             # Lightning has divided it by the number of accumulated batches.
-            self._total = self._total + outputs["loss"].detach().reshape(1) * trainer.accumulate_grad_batches
+            losses = outputs["loss"].detach().reshape(1) * trainer.accumulate_grad_batches
         else:
             return
+        # A checkpoint's total comes back on the CPU.
+        self._total = losses + (self._total.to(losses.device) if self._batches else 0)
         self._batches += 1
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
@@ -59,6 +61,13 @@ class LossCurve(pl.Callback):
                     logger.log_metrics({"train_loss": mean, "epoch": done}, trainer.global_step)
         if self._on_epoch:
             self._on_epoch(done, planned)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The unfinished epoch's part, for a scheduler that follows ``train_loss``."""
+        return {"total": self._total, "batches": self._batches} if self._batches else {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._total, self._batches = state_dict["total"], state_dict["batches"]
 
 
 class FitProgress(ProgressBar):

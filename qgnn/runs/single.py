@@ -28,6 +28,7 @@ from qgnn.runs.building import (
 )
 from qgnn.runs.checkpoint import LAST, SavedRun
 from qgnn.runs.config import Config
+from qgnn.runs.exact_resume import ExactResume
 from qgnn.runs.folder import SUMMARY, RunRecord, new_folder, tensorboard_logger
 from qgnn.runs.progress import FitProgress, LossCurve
 from qgnn.runs.quiet import quiet_lightning
@@ -96,6 +97,8 @@ def run(stage: str, config: Config, saved: SavedRun | None = None) -> Finished |
 def _trainer(config: Config, closing: list[pl.Callback]) -> pl.Trainer:
     arguments = trainer_arguments(config)
     callbacks = [LossCurve(), *build_callbacks(config, arguments["callbacks"]), *closing]
+    if not any(isinstance(callback, ExactResume) for callback in callbacks):
+        callbacks.append(ExactResume())
     has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
     if arguments["enable_progress_bar"] is not False and not has_bar:
         callbacks.append(FitProgress())
