@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils.data import SequentialSampler
 
 from qgnn.data.samples import Samples
 from qgnn.errors import InputError
@@ -72,9 +73,9 @@ class Batches:
         return math.ceil(self._size / self.batch_size)
 
     @property
-    def sampler(self) -> Batches:
-        """Lightning announces each epoch through ``sampler.set_epoch``."""
-        return self
+    def sampler(self) -> Batches | SequentialSampler:
+        """Lightning announces each epoch through ``sampler.set_epoch``, and sees here whether we shuffle."""
+        return SequentialSampler(range(self._size)) if self._seeds is None else self
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
