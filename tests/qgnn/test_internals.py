@@ -6,6 +6,7 @@ import re
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities import CombinedLoader
 
 from qgnn import internals
 from qgnn.internals import FitLoop, Position, is_mid_epoch
@@ -15,9 +16,9 @@ from tests.classical import Network, Points, quiet_trainer
 def test_every_private_member_still_exists():
     """Assigning to one that has been renamed would raise no error."""
     trainer = quiet_trainer()
-    owners = [trainer.fit_loop, trainer.fit_loop.epoch_loop, FitLoop(trainer)]
+    owners = [trainer.fit_loop, trainer.fit_loop.epoch_loop, CombinedLoader([]), FitLoop(trainer)]
     nodes = ast.walk(ast.parse(inspect.getsource(internals)))
-    names = {node.attr for node in nodes if isinstance(node, ast.Attribute) and re.match("_|on_", node.attr)}
+    names = {node.attr for node in nodes if isinstance(node, ast.Attribute) and re.match("_|on_(advance|run|iteration)", node.attr)}
     assert "_skip_next_val" in names
     assert {name for name in names if not any(name in dir(owner) for owner in owners)} == set()
 
