@@ -18,7 +18,11 @@ def test_every_private_member_still_exists():
     trainer = quiet_trainer()
     owners = [trainer.fit_loop, trainer.fit_loop.epoch_loop, CombinedLoader([]), FitLoop(trainer)]
     nodes = ast.walk(ast.parse(inspect.getsource(internals)))
-    names = {node.attr for node in nodes if isinstance(node, ast.Attribute) and re.match("_|on_(advance|run|iteration)", node.attr)}
+    names = {
+        node.attr
+        for node in nodes
+        if isinstance(node, ast.Attribute) and re.match("_|on_(advance|run|iteration)", node.attr)
+    }
     assert "_skip_next_val" in names
     assert {name for name in names if not any(name in dir(owner) for owner in owners)} == set()
 

@@ -27,7 +27,7 @@ def test_overrides_change_their_keys_alone():
     )
     noise = config["model"]["init_args"]["noise"]
     assert (noise["channel"], noise["beta"], config["gap"]["epochs"]) == ("bit_flip", 0.001, [1, 2])
-    assert build_datamodule(config).n_train == 160
+    assert len(build_datamodule(config).samples("train")) == 160
 
 
 def test_with_member_gives_what_resolving_gives(diabetes):
