@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-import numpy as np
-
-from datamodules.records import Contents, Source, fit_scaling, samples_from
+from datamodules.records import Contents, Source, fit_scaling, is_training_table, samples_from
 from datamodules.splitting import Draw, FixedSplit, Splitter
-from qgnn.data import History, Scaling
+from qgnn.data import History
 from qgnn.errors import InputError
 
 _OLD = "This checkpoint, from qgnn 0.1.0, does not list its training rows"
@@ -47,7 +45,7 @@ def recover_rows(
         # The rows of a bundled set follow from the settings alone.
         assumed = "" if is_fixed and old.config else f"{_OLD}. It is taken that the data has not changed"
         return History(old.scaling, draw.remembered), assumed
-    if old.scaling and _reaches_every_edge(contents, old.scaling) and _holds_out(splitter, contents):
+    if old.scaling and is_training_table(contents.records, old.scaling) and _holds_out(splitter, contents):
         raise InputError(
             "the data or its split has changed since this checkpoint was trained, as its own figures show, "
             "and qgnn 0.1.0 did not list the training rows. Use the original data, give unseen rows as "
@@ -62,13 +60,6 @@ def _may_have_trained_on(old: History, draw: Draw, features: tuple[str, ...]) ->
         return False
     samples = samples_from(train, old.scaling, draw.keys["train"])
     return not (samples and old.disproves and old.disproves(samples))
-
-
-def _reaches_every_edge(contents: Contents, scaling: Scaling) -> bool:
-    """Whether the very values that bounded the training rows are here, as they are in the training file."""
-    rows = np.array([[*(r.inputs if scaling.features else ()), r.target] for r in contents.records])
-    edges = [*scaling.feature_low, scaling.target_low], [*scaling.feature_high, scaling.target_high]
-    return all((rows == edge).any(axis=0).all() for edge in edges)
 
 
 def _holds_out(splitter: Splitter, contents: Contents) -> bool:

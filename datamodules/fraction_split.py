@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from datamodules.records import Contents, Record, keys_of, valid_records
+from datamodules.records import Contents, Record, edge_distance, is_training_table, keys_of, valid_records
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import History
 from qgnn.data.history import PARTS
@@ -45,6 +45,8 @@ class FractionSplit(Splitter):
         keys, ties = keys_of(contents.records)
         groups = group_numbers(ties)
         places, slots = _recognise(keys, history)
+        if contents.features and (self.test_fraction or self.val_fraction):
+            _check_not_rounded(contents.records, places, history)
         rows = self._rows(groups, np.where(_is_trained(places, keys, ties, history), _TRAIN, places), slots)
         pool, trained = rows["train"], places[rows["train"]] == _TRAIN
         # A score's training error is that of the rows which the model did train on.
@@ -133,7 +135,28 @@ def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarr
     slots[unplaced] = np.append(vacant, -1)[pair_off(keys[unplaced, INPUTS], known[vacant, INPUTS])]
     slots[slots < 0] = len(known)
     ends = np.cumsum([len(history.keys(part)) for part in PARTS])
-    return ends.searchsorted(slots, "right"), slots
+    places = ends.searchsorted(slots, "right")
+    # Where a familiar table has lost training rows, its new rows may be those very ones, edited.
+    if (places == _TRAIN).sum() < ends[_TRAIN] and (places != _NEW).mean() > 0.5:
+        places[places == _NEW] = _SPARE
+    return places, slots
+
+
+def _check_not_rounded(records: Sequence[Record], places: np.ndarray, history: History) -> None:
+    """Refuses the training table if it was saved with so few digits that its rows are no longer known."""
+    scaling, strange = history.scaling, (places == _NEW).mean() >= 0.5
+    lost = (places == _TRAIN).sum() < len(history.keys("train"))
+    if (
+        scaling
+        and strange
+        and lost
+        and is_training_table(records, scaling)
+        and edge_distance(records, scaling)
+    ):
+        raise InputError(
+            "this is the model's training table with its numbers rounded, so its training rows cannot be "
+            "told from the others. Use the original file, or give unseen rows as data.test_path"
+        )
 
 
 def _is_trained(places: np.ndarray, keys: np.ndarray, ties: np.ndarray, history: History) -> np.ndarray:

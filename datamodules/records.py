@@ -55,6 +55,24 @@ def fit_scaling(records: Sequence[Record], features: Sequence[str], clip: bool) 
     return Scaling.fit(features, values, np.array([record.target for record in records]), clip)
 
 
+def edge_distance(records: Sequence[Record], scaling: Scaling) -> float:
+    """How far the values that bounded the training rows are from being here, as a share of their range.
+
+    It is 0 for the training file, in any order and however it has grown.
+    """
+    rows = np.array([[*(r.inputs if scaling.features else ()), r.target] for r in records])
+    low, high = [*scaling.feature_low, scaling.target_low], [*scaling.feature_high, scaling.target_high]
+    span = np.subtract(high, low)
+    return float(
+        np.max([np.abs(rows - edge).min(axis=0) / np.where(span > 0, span, 1) for edge in (low, high)])
+    )
+
+
+def is_training_table(records: Sequence[Record], scaling: Scaling) -> bool:
+    """Whether the edges are a hundred times nearer than other data of this size would bring them."""
+    return edge_distance(records, scaling) < 0.01 / len(records)
+
+
 def samples_from(records: Sequence[Record], scaling: Scaling | None, keys: np.ndarray) -> Samples | None:
     if not records:
         return None

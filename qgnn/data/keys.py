@@ -6,6 +6,7 @@ The keys of n rows are an (n, 3) int64 array, whose columns are ``ROW``, ``INPUT
 from __future__ import annotations
 
 import math
+import struct
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -15,6 +16,7 @@ import numpy as np
 ROW, INPUTS, GROUP = range(3)
 """The digests of the inputs with the target, of the inputs alone, and of the group's label (0 for none)."""
 NO_KEYS = np.empty((0, 3), np.int64)
+_BITS = 24
 _DEVIATIONS = 3
 
 
@@ -24,10 +26,17 @@ def digest(content: bytes) -> int:
 
 def row_key(inputs: str | np.ndarray, target: float, group: str = "") -> tuple[int, int, int]:
     """The key of a canonical SMILES, or of a row's feature values in their own units."""
-    # Adding 0 turns -0.0 into 0.0.
-    content = inputs.encode() if isinstance(inputs, str) else (inputs + 0.0).astype("<f8").tobytes()
+    content = inputs.encode() if isinstance(inputs, str) else b"".join(map(_rounded, inputs.tolist()))
     label = digest(b"group " + group.encode()) if group else 0
-    return digest(content + (target + 0.0).hex().encode()), digest(content), label
+    return digest(content + _rounded(target)), digest(content), label
+
+
+def _rounded(value: float) -> bytes:
+    """Seven digits of a fraction: pandas and spreadsheets change the last ones when they save a file."""
+    if not float(value).is_integer():
+        mantissa, exponent = math.frexp(value)
+        value = math.ldexp(round(mantissa * 2**_BITS), exponent - _BITS)
+    return struct.pack("<d", value + 0.0)  # adding 0 turns -0.0 into 0.0
 
 
 def ties_of(keys: np.ndarray, molecules: bool) -> np.ndarray:

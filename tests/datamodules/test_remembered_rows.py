@@ -129,6 +129,28 @@ def test_a_row_stays_trained_on_when_it_is_copied_corrected_or_away_for_a_while(
         assert targets(data, "test") == targets(first, "test")
 
 
+def test_a_training_row_with_an_edited_feature_is_not_scored():
+    model = fitted(small(), first := table(FIRST))
+    edited = np.concatenate([FIRST, ROWS[40:45]])
+    edited[np.flatnonzero(np.isin(FIRST[:, 2], targets(first, "train")))[:12], 0] += 0.01
+    score(model, data := table(edited))
+    assert targets(data, "test") == targets(first, "test")
+
+
+def test_a_file_saved_with_fewer_digits_is_recognised_or_refused():
+    rows = np.random.default_rng(1).normal(size=(40, 3))
+
+    def saved(rows, digits):
+        np.savetxt("rows.csv", rows, f"%.{digits}g", ",", header="a,b,y", comments="")
+        return TableDataModule("rows.csv", "y")
+
+    model = fitted(small(), first := saved(rows, 17))
+    expected = score(model, first)
+    assert score(model, saved(rows[::-1], 12)) == pytest.approx(expected, rel=1e-9)
+    with pytest.raises(InputError, match="with its numbers rounded"):
+        score(model, saved(rows[::-1], 5))
+
+
 def test_unused_training_rows_stay_out_of_the_score():
     model = fitted(small(), first := table(FIRST, n_train=5))
     score(model, data := table(SORTED, n_train=5))
