@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 
-import yaml
-
 from qgnn.errors import InputError
 from qgnn.models.saved_code import SavedCode
 from qgnn.pinned_imports import Source
@@ -24,6 +22,7 @@ from qgnn.runs.config import (
 )
 from qgnn.runs.folder import SUMMARY
 from qgnn.runs.overlay import flag_layers, overlay
+from qgnn.runs.yaml_text import load_yaml, meaning, read_yaml
 from qgnn.user_code import UserCode, home_of, is_code_key, is_library, names_in, texts_in
 
 _CONFIG_FOR_INPUT = {"table": "table", "molecules": "smiles"}
@@ -66,7 +65,7 @@ class Layers:
         if not names:
             return self._parse()
         print(f"{', '.join(names)}: not imported, so these settings are not checked.", file=sys.stderr)
-        return overlay(parse_config([_BARE]) | {"model": None}, self._overlaid())
+        return meaning(overlay(parse_config([_BARE]) | {"model": None}, self._overlaid()))
 
     def stored_code(self) -> UserCode:
         """The code of stored runs that these settings use. Refuses any that is changed or missing."""
@@ -141,7 +140,7 @@ def _settings_for(command: str, saved: SavedRun) -> Config:
 
 
 def _contents(layer: Path | Config) -> Config:
-    return yaml.safe_load(layer.read_bytes()) if isinstance(layer, Path) else layer
+    return load_yaml(read_yaml(layer)) if isinstance(layer, Path) else layer
 
 
 def _code_beside(path: Path) -> SavedCode | None:
@@ -191,4 +190,4 @@ def _data_to_predict(stored: Config) -> Config | None:
             "predict needs the checkpoint of a qgnn model, or of a fit on a table or SMILES file"
         )
     reader: Path = bundled_configs()[_CONFIG_FOR_INPUT[kind]]
-    return {"class_path": yaml.safe_load(reader.read_text(encoding="utf-8"))["data"]["class_path"]}
+    return {"class_path": _contents(reader)["data"]["class_path"]}

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
-import yaml
-
 from qgnn.runs.config import Config
+from qgnn.runs.yaml_text import Word, load_flag
 
 
 def overlay(old: Any, new: Any) -> Any:
@@ -18,6 +16,8 @@ def overlay(old: Any, new: Any) -> Any:
             new = {"class_path": new}
         elif isinstance(new, dict) and not {"class_path", "init_args", "dict_kwargs"} & set(new):
             new = {"init_args": new}
+    if isinstance(new, Word) and type(old) is str:
+        return str(new)
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return old | {key: overlay(old.get(key), value) for key, value in new.items()}
@@ -28,9 +28,7 @@ def flag_layers(flags: Sequence[str]) -> Iterator[Config]:
     words = iter(flags)
     for word in words:
         key, equals, text = word.removeprefix("--").partition("=")
-        value: Any = text if equals else next(words, "")
-        with suppress(yaml.YAMLError):
-            value = yaml.safe_load(value)
+        value = load_flag(text if equals else next(words, ""), f"--{key}")
         # A list's item is changed by a key below the list's own, which must not replace the list.
         for part in reversed(key.replace("callbacks.", "callbacks+.").split(".")):
             value = {part: value}

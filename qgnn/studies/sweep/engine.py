@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qgnn.runs.config import as_text
+from qgnn.runs.config import as_flags
 from qgnn.runs.layers import Layers
 from qgnn.studies.sweep import listing
 from qgnn.studies.sweep.controls import Controls, fit_controls
@@ -73,9 +73,7 @@ def _stored_code(sweep: Sweep) -> UserCode:
     if isinstance(sweep.base, dict):
         return UserCode()
     first = {**sweep.settings, **next(sweep.points())}
-    layers = Layers(
-        "fit", [str(sweep.base)], None, [f"--{key}={as_text(value)}" for key, value in first.items()]
-    )
+    layers = Layers("fit", [str(sweep.base)], None, as_flags(first))
     layers.announce(code := layers.stored_code())
     return code
 
