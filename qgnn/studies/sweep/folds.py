@@ -29,25 +29,28 @@ class Fold(NamedTuple):
     def rows(self, n_samples: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The rows to train on and the rows held out, which share none of the ``groups``.
 
-        Without groups, a shuffle's last ``n_samples % parts`` rows are never held out, so that the parts are
-        of one size and train as one stack.
+        Of n equal groups, or n rows without any, a shuffle's last ``n % parts`` are never held out, so that
+        the parts are of one size and train as one stack.
         """
-        rng = np.random.default_rng([self.repeat, _PARTITION_STREAM])
-        if groups is None or groups.max() + 1 == n_samples:
-            size = n_samples // self.parts
-            held_out = np.sort(rng.permutation(n_samples)[self.part * size : (self.part + 1) * size])
+        groups = np.arange(n_samples) if groups is None else groups
+        sizes, rng = np.bincount(groups), np.random.default_rng([self.repeat, _PARTITION_STREAM])
+        order = rng.permutation(len(sizes))
+        if sizes.min() == sizes.max():
+            count = len(sizes) // self.parts
+            chosen = order[self.part * count : (self.part + 1) * count]
         else:
-            held_out = np.flatnonzero(_deal(np.bincount(groups), self.parts, rng)[groups] == self.part)
+            chosen = np.flatnonzero(_deal(sizes, order, self.parts) == self.part)
+        held_out = np.flatnonzero(np.isin(groups, chosen))
         return np.setdiff1d(np.arange(n_samples), held_out), held_out
 
 
-def _deal(sizes: np.ndarray, parts: int, rng: np.random.Generator) -> np.ndarray:
+def _deal(sizes: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:
     """Each group's part. The largest left goes to the smallest part, which makes them as even as may be."""
-    order = rng.permutation(len(sizes))
     dealt, loads = np.empty(len(sizes), int), [(0, part) for part in range(parts)]
     for group in order[np.argsort(-sizes[order], kind="stable")]:
-        load, dealt[group] = loads[0]
-        heapq.heapreplace(loads, (load + sizes[group], dealt[group]))
+        load, part = loads[0]
+        dealt[group] = part
+        heapq.heapreplace(loads, (load + int(sizes[group]), part))
     return dealt
 
 

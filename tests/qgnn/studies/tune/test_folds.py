@@ -36,13 +36,13 @@ def members_rows(data):
 
 def test_replicates_of_a_molecule_are_held_out_together(tmp_path):
     rows = [
-        f"{smiles},{k}\n" for n in range(1, 8) for k, smiles in enumerate(["O" + "C" * n, "C" * n + "O"] * 2)
+        f"{smiles},{k}\n" for n in range(1, 7) for k, smiles in enumerate(["O" + "C" * n, "C" * n + "O"] * 2)
     ]
     (tmp_path / "m.csv").write_text("smiles,y\n" + "".join(rows))
     data = SmilesDataModule(str(tmp_path / "m.csv"), "y", test_fraction=0)
     smiles, parts = data.samples("train").inputs.smiles, members_rows(data)
     assert all(not set(smiles[kept]) & set(smiles[held_out]) for kept, held_out in parts)
-    assert sorted(np.concatenate([held_out for _, held_out in parts])) == list(range(28))
+    assert sorted(np.concatenate([held_out for _, held_out in parts])) == list(range(24))
 
 
 def test_unequal_folds_score_as_fits_on_their_own_files_do(tmp_path, monkeypatch):
