@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import asdict
@@ -11,7 +12,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import Checkpoint
-from pytorch_lightning.utilities import rank_zero_warn
+from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch.utils.data import IterableDataset
 
@@ -226,5 +227,8 @@ def _copy(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().to("cpu", copy=True)
 
 
+@rank_zero_only
 def _warn(reason: str) -> None:
-    rank_zero_warn(f"This fit will not end exactly where an unbroken one would: {reason}.")
+    logging.getLogger(__name__).warning(
+        "This fit will not end exactly where an unbroken one would: %s.", reason
+    )

@@ -15,8 +15,11 @@ from jsonargparse import get_loader
 from qgnn.errors import InputError
 
 MAX_DEPTH = 32
+MAX_CLASS_DEPTH = 6
+"""The config parser's time more than doubles with each class inside another."""
 MAX_REPEATED = 100_000
 """How many characters aliases may add to a document."""
+_LONGEST_NUMBER = 1000  # Python refuses to read much longer ones
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -37,7 +40,10 @@ def read_yaml(path: Path) -> str:
 def load_yaml(text: str, source: str = "a value") -> Any:
     """The document, with a ``Word`` for each number and truth value."""
     _check_bounds(text, source)
-    return yaml.load(text, _Loader)
+    document = yaml.load(text, _Loader)
+    if _class_depth(document) > MAX_CLASS_DEPTH:
+        raise InputError(f"{source} has classes nested more than {MAX_CLASS_DEPTH} levels deep")
+    return document
 
 
 def load_flag(text: str, flag: str) -> Any:
@@ -109,12 +115,19 @@ def _check_bounds(text: str, source: str, depth: int = 0) -> None:
             raise InputError(f"the aliases in {source} repeat more than {MAX_REPEATED:,} characters")
 
 
+def _class_depth(value: Any) -> int:
+    if isinstance(value, dict):
+        return ("class_path" in value) + _class_depth(list(value.values()))
+    return max(map(_class_depth, value), default=0) if isinstance(value, list) else 0
+
+
 class _Loader(yaml.CSafeLoader):
     def construct_text(self, node: Any) -> str:
         return str(self.construct_scalar(node))
 
-    def construct_word(self, node: Any) -> Word:
-        return Word(self.construct_text(node))
+    def construct_word(self, node: Any) -> str:
+        text = self.construct_text(node)
+        return Word(text) if len(text) <= _LONGEST_NUMBER else text
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         return {meaning(key): value for key, value in super().construct_mapping(node, deep).items()}

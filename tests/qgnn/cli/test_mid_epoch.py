@@ -128,7 +128,7 @@ SCRIPTS = {
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_every_checkpoint_of_a_model_checkpoint(tmp_path, name):
+def test_every_checkpoint_of_a_model_checkpoint(tmp_path, caplog, name):
     model, data, settings = SCRIPTS[name]
     whole = fit(model, data, **settings)
     fit(model, data, saving(tmp_path / "steps", every_n_train_steps=1), **settings)
@@ -139,6 +139,7 @@ def test_every_checkpoint_of_a_model_checkpoint(tmp_path, name):
     assert [
         path for path in paths if not torch.equal(fit(model, data, start=path, seed=1, **settings), whole)
     ] == []
+    assert "not end exactly" not in caplog.text
 
 
 def test_persistent_workers_are_refused(tmp_path):
@@ -150,21 +151,21 @@ def test_persistent_workers_are_refused(tmp_path):
         fit(Network, data, start=next(tmp_path.iterdir()))
 
 
-def test_what_cannot_be_exact_is_said(tmp_path):
+def test_what_cannot_be_exact_is_said(tmp_path, caplog):
     fit(Scheduled, Points, saving(tmp_path), max_steps=2)
     [path] = tmp_path.iterdir()
-    with pytest.warns(UserWarning, match="another number of batches"):
-        fit(Scheduled, lambda: Points(n_train=40), start=path)
-    with pytest.warns(UserWarning, match="follows loss_epoch"):
-        fit(lambda: Scheduled(monitor="loss_epoch"), Points, start=path)
+    fit(Scheduled, lambda: Points(n_train=40), start=path)
+    assert "another number of batches" in caplog.text
+    fit(lambda: Scheduled(monitor="loss_epoch"), Points, start=path)
+    assert "follows loss_epoch" in caplog.text
     fit(Scheduled, lambda: Loaded(Stream), saving(tmp_path / "stream"), max_steps=2)
-    with pytest.warns(UserWarning, match="IterableDataset shares"):
-        fit(Scheduled, lambda: Loaded(Stream), start=next(tmp_path.glob("stream/*")))
+    fit(Scheduled, lambda: Loaded(Stream), start=next(tmp_path.glob("stream/*")))
+    assert "IterableDataset shares" in caplog.text
     contents = torch.load(path)
     contents["qgnn_resume"] = {"random": [contents["qgnn_resume"]["mid_epoch"][0]["random"]], "monitored": {}}
     torch.save(contents, path)
-    with pytest.warns(UserWarning, match="does not say where"):
-        fit(Scheduled, Points, start=path)
+    fit(Scheduled, Points, start=path)
+    assert "does not say where" in caplog.text
 
 
 def test_two_processes(qgnn):

@@ -117,6 +117,7 @@ RUNAWAYS = {
         "[&a0 [], " + ", ".join(f"&a{n} [*a{n - 1}]" for n in range(1, 99)) + "]",
         "levels deep",
     ),
+    "classes": ("{class_path: A, init_args: {a: " * 7 + "1" + "}}" * 7, "classes nested"),
     "multiplied": (multiplied("[{}]"), "aliases"),
     "merged": (multiplied("{{<<: [{}]}}"), "aliases"),
     "quoted": (f"['{multiplied('[{}]')}']", "aliases"),
