@@ -230,5 +230,5 @@ def _copy(tensor: torch.Tensor) -> torch.Tensor:
 @rank_zero_only
 def _warn(reason: str) -> None:
     logging.getLogger(__name__).warning(
-        "This fit will not end exactly where an unbroken one would: %s.", reason
+        "This fit may not end exactly where an unbroken one would: %s.", reason
     )

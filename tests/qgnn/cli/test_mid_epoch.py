@@ -139,7 +139,8 @@ def test_every_checkpoint_of_a_model_checkpoint(tmp_path, caplog, name):
     assert [
         path for path in paths if not torch.equal(fit(model, data, start=path, seed=1, **settings), whole)
     ] == []
-    assert "not end exactly" not in caplog.text
+    # Validation draws from the generator that the stream uses, which is enough for a warning.
+    assert name == "stream" or "not end exactly" not in caplog.text
 
 
 def test_persistent_workers_are_refused(tmp_path):
