@@ -10,8 +10,8 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.timing import timed
-from qgnn.simulator import kernel, numba_executor
-from qgnn.simulator.jobs import PROGRAM, Jobs
+from qgnn.engines.pauli.running import kernel, numba_executor
+from qgnn.engines.pauli.running.jobs import PROGRAM, Jobs
 
 _SWEEPS_IN_A_GRADIENT = 3
 
@@ -35,7 +35,7 @@ def metered(count: bool = False) -> Iterator[Meter]:
 
     def counted(jobs: Jobs, *arguments: Any) -> Any:
         costs = np.array([program.multiply_adds for program in jobs.programs])
-        *_, seeds, _ = arguments
+        *_, seeds, _, _ = arguments
         sweeps = 1 if seeds is None else _SWEEPS_IN_A_GRADIENT
         meter.multiply_adds += sweeps * int(costs[jobs.table[:, PROGRAM]].sum())
         return run_jobs(jobs, *arguments)

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from benchmarks.timing import timed
-from qgnn.simulator.lanes import as_lanes
+from qgnn.engines.jit.lanes import as_lanes
 
 _CHAINS, _ROUNDS, _TRIES = 12, 20_000_000, 3
 _AVX2_LANES, _AVX512_LANES = 4, 8

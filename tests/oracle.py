@@ -6,7 +6,7 @@ from pathlib import Path
 import pennylane as qml
 import torch
 
-from qgnn.layer.reference import double_precision
+from qgnn.compiler.pennylane_backend import double_precision
 
 CHANNELS = {
     "depolarizing": qml.DepolarizingChannel,

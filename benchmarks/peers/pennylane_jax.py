@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import pennylane as qml
 from pennylane.tape import QuantumScript
 
+from benchmarks.peers import PENNYLANE_CHANNELS
 from benchmarks.peers.translation import Circuit, Gate
-from qgnn.layer.placement import PENNYLANE_CHANNELS
 
 
 class DefaultMixed:

@@ -6,8 +6,8 @@ from typing import Any
 import pennylane as qml
 import torch
 
+from benchmarks.peers import PENNYLANE_CHANNELS
 from benchmarks.problems import Problem
-from qgnn.layer.placement import PENNYLANE_CHANNELS
 
 
 def plain_qnode(problem: Problem, device: str) -> Callable[[Any], torch.Tensor]:

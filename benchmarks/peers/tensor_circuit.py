@@ -9,8 +9,8 @@ import pennylane as qml
 import tensorcircuit as tc
 import tensornetwork as tn
 
+from benchmarks.peers import PENNYLANE_CHANNELS
 from benchmarks.peers.translation import Circuit, Gate
-from qgnn.layer.placement import PENNYLANE_CHANNELS
 
 # For each of PennyLane's gates, one of TensorCircuit's an angle.
 _GATES = {

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from pennylane.tape import QuantumScript
 
+from qgnn.compiler.gates import elementary
 from qgnn.layer import NoisyTorchLayer
-from qgnn.layer.placement import elementary
 
 
 class Angle(NamedTuple):

@@ -5,7 +5,7 @@ from argparse import Namespace
 from benchmarks.comparison import compare
 from benchmarks.contenders import DEFAULT_MIXED, PENNYLANE_BACKEND, QGNN_DEVICE, peers
 from benchmarks.problems import circuit, diabetes, qm9
-from qgnn.noise import CHANNELS
+from qgnn.noise import rate_channels
 
 _UNTUNED = [
     circuit("entangling", 2, 2, 1),
@@ -20,7 +20,7 @@ _UNTUNED = [
 
 
 def paper(options: Namespace) -> bool:
-    cases = [*map(diabetes, CHANNELS), qm9(8), qm9(9)]
+    cases = [*map(diabetes, rate_channels()), qm9(8), qm9(9)]
     rivals = [PENNYLANE_BACKEND, *peers(options.all_settings)]
     return compare("The paper's models", [(case, rivals) for case in cases], options)
 

@@ -10,7 +10,9 @@ from pennylane.devices.qubit_mixed import apply_operation, measure, measure_fina
 from pennylane.measurements import MeasurementProcess
 from pennylane.tape import QuantumScript
 
-from qgnn.layer.wires import standard_order
+from qgnn.compiler.pennylane_backend import misread
+from qgnn.compiler.wires import standard_order
+from qgnn.noise import Noise
 
 _OF_OUTCOMES = (kinds.ExpectationMP, kinds.VarianceMP, kinds.ProbabilityMP)
 _OF_STATE = (kinds.StateMP, kinds.DensityMatrixMP, kinds.PurityMP, kinds.VnEntropyMP, kinds.MutualInfoMP)
@@ -52,22 +54,22 @@ def measure_state(
     measurements: Sequence[MeasurementProcess],
     state: Any,
     wires: Sequence[Any],
-    readout_prob: float,
+    noise: Noise,
 ) -> list[Any]:
     """Exact results from the density matrix of ``wires``. Readout error leaves the state's own alone."""
-    misread = _as_read(state, readout_prob)
+    as_read = misread(state, list(wires), noise)
     return [
-        _measure(item, state if isinstance(item, _OF_STATE) else misread)
+        _measure(item, state if isinstance(item, _OF_STATE) else as_read)
         for item in _numbered(measurements, wires)
     ]
 
 
 def sample_state(
-    circuit: QuantumScript, state: Any, wires: Sequence[Any], readout_prob: float, **randomness: Any
+    circuit: QuantumScript, state: Any, wires: Sequence[Any], noise: Noise, **randomness: Any
 ) -> Any:
     """The result of a circuit with shots, from the density matrix of ``wires``."""
     sampling = QuantumScript([], _numbered(circuit.measurements, wires), shots=circuit.shots)
-    return measure_final_state(sampling, _as_read(state, readout_prob), _is_batched(state), **randomness)
+    return measure_final_state(sampling, misread(state, list(wires), noise), _is_batched(state), **randomness)
 
 
 def _measure(measurement: MeasurementProcess, state: Any) -> Any:
@@ -112,11 +114,3 @@ def _numbered(measurements: Sequence[MeasurementProcess], wires: Sequence[Any]) 
 
 def _is_batched(state: Any) -> bool:
     return qml.math.ndim(state) % 2 == 1
-
-
-def _as_read(state: Any, chance: float) -> Any:
-    """Misreading a wire with this chance, in whatever basis, shrinks its Bloch vector by 1 − 2 · chance."""
-    for wire in range(qml.math.ndim(state) // 2 if chance else 0):
-        erased = apply_operation(qml.DepolarizingChannel(0.75, wire), state, _is_batched(state))
-        state = (1 - 2 * chance) * state + 2 * chance * erased
-    return state

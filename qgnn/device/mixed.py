@@ -13,13 +13,14 @@ from pennylane.devices.qubit_mixed import get_final_state
 from pennylane.math import Interface
 from pennylane.tape import QuantumScript
 
+from qgnn.compiler.lowering import UnsupportedError
+from qgnn.compiler.pennylane_backend import double_precision
 from qgnn.device.measuring import is_local, measure_state, needs_few_words, sample_state, wires_needed
 from qgnn.device.simulation import Simulation
+from qgnn.engines.memory import check_memory
 from qgnn.errors import check_number
-from qgnn.layer.lowering import UnsupportedError
-from qgnn.layer.reference import double_precision
 from qgnn.noise import Noise
-from qgnn.simulator.program import check_memory
+from qgnn.noise.stack import StackNoise
 
 _log = logging.getLogger("qgnn.device")
 
@@ -29,6 +30,9 @@ class _Name(str):
 
     def __eq__(self, other: object) -> bool:
         return other in (str(self), "default.mixed")
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     __hash__ = str.__hash__
 
@@ -58,6 +62,10 @@ class MixedDevice(DefaultMixed):
     @property
     def name(self) -> str:
         return _Name("qgnn.mixed")
+
+    @property
+    def _noise(self) -> Noise:
+        return Noise(readout_error=self.readout_err)
 
     def execute(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
@@ -89,13 +97,13 @@ class MixedDevice(DefaultMixed):
         results: dict[int, Any] = {}
         if direct := {place: item for place, item in measurements.items() if needs_few_words(item)}:
             with suppress(UnsupportedError):
-                values = simulation.measure(list(direct.values()), Noise(readout_error=self.readout_err))
+                values = simulation.measure(list(direct.values()), StackNoise.of([self._noise]))
                 results.update(zip(direct, values, strict=True))
         if rest := {place: item for place, item in measurements.items() if place not in results}:
             wires = wires_needed(circuit, list(rest.values()))
             state = simulation.density_matrix(wires)
             with _precision(interface):
-                values = measure_state(list(rest.values()), state, wires, self.readout_err)
+                values = measure_state(list(rest.values()), state, wires, self._noise)
             results.update(zip(rest, values, strict=True))
         return _packed([results[place] for place in measurements])
 
@@ -114,11 +122,11 @@ class MixedDevice(DefaultMixed):
             )
             if circuit.shots:
                 return self._sample(circuit, state, wires)
-            return _packed(measure_state(circuit.measurements, state, wires, self.readout_err))
+            return _packed(measure_state(circuit.measurements, state, wires, self._noise))
 
     def _sample(self, circuit: QuantumScript, state: Any, wires: Sequence[Any]) -> Any:
         key = jax_random_split(self._prng_key)[1]
-        return sample_state(circuit, state, wires, self.readout_err, rng=self._rng, prng_key=key)
+        return sample_state(circuit, state, wires, self._noise, rng=self._rng, prng_key=key)
 
 
 def _packed(results: list[Any]) -> Any:

@@ -13,26 +13,26 @@ from pennylane.measurements import MeasurementProcess
 from pennylane.operation import Channel, Operator
 from pennylane.tape import QuantumScript
 
+from qgnn.compiler.gates import PREPARATIONS, takes_angles
+from qgnn.compiler.lowering import UnsupportedError
+from qgnn.compiler.outputs import PauliVector
+from qgnn.compiler.placement import Target
+from qgnn.compiler.tapes import run_tape
 from qgnn.device.autograd_bridge import Bridge
-from qgnn.layer.bindings import Bindings, join_columns
-from qgnn.layer.lowering import Lowering, UnsupportedError
-from qgnn.layer.placement import PREPARATIONS, elementary, takes_angles
-from qgnn.layer.readout import Readout
-from qgnn.layer.recording import plan
+from qgnn.engines.memory import check_memory
+from qgnn.engines.pauli.basis import density_matrix
 from qgnn.noise import Noise
-from qgnn.simulator import Jobs, simulate
-from qgnn.simulator.pauli import MATRICES
-from qgnn.simulator.program import check_memory
+from qgnn.noise.stack import StackNoise
 
 # A dense gate on k wires has 16ᵏ entries in the Pauli basis, and only 4ᵏ as a matrix.
 _WIDEST_DENSE_GATE = 3
 _WIDEST_DENSITY_MATRIX = 10
 _INTERFACES = (Interface.NUMPY, Interface.AUTOGRAD, Interface.TORCH)
-_ONLY_VARIANT = np.zeros(1, np.int64)
+_NOISELESS = StackNoise.of([Noise()])
 
 
 class Simulation:
-    """Lowers a tape's operations, or raises ``UnsupportedError``.
+    """Runs a tape's operations, or raises ``UnsupportedError``.
 
     Attributes:
         batch_size: None if no parameter has a batch axis.
@@ -53,19 +53,13 @@ class Simulation:
         self.batch_size = QuantumScript(with_axes).batch_size
         if self.batch_size == 0:
             raise UnsupportedError("an empty batch")
-        samples = self.batch_size or 1
-        bindings = Bindings(samples)
-        self._lowering = Lowering(bindings)
-        self._primitives = list(self._lowering.primitives(elementary(operations)))
-        device = next((tensor.device for tensor in tensors if not tensor.is_cpu), torch.device("cpu"))
-        self._features = join_columns(bindings.columns, samples, device)
+        self._operations = operations
+        self._device = next((tensor.device for tensor in tensors if not tensor.is_cpu), torch.device("cpu"))
 
-    def measure(self, measurements: Sequence[MeasurementProcess], noise: Noise) -> list[Any]:
+    def measure(self, measurements: Sequence[MeasurementProcess], noise: StackNoise) -> list[Any]:
         """Exact expval, var and probs on stated wires, from only the Pauli words that they need."""
-        readout = Readout(measurements, noise)
-        if not len(readout.words):
-            raise UnsupportedError("an observable without terms")
-        outputs = self._export(readout(self._pauli_values(readout.wires, readout.words)))
+        words, readout = self._run(measurements, noise)
+        outputs = self._export(readout(words)[0])
         results, start = [], 0
         for measurement, size in zip(measurements, readout.sizes, strict=True):
             is_vector = isinstance(measurement, qml.measurements.ProbabilityMP)
@@ -76,22 +70,16 @@ class Simulation:
 
     def density_matrix(self, wires: Sequence[Any]) -> Any:
         """The wires' reduced state as default.mixed holds one: the batch, then an axis for each index bit."""
-        width, samples = len(wires), len(self._features)
+        width, samples = len(wires), self.batch_size or 1
         if width > _WIDEST_DENSITY_MATRIX:
             raise UnsupportedError(f"a density matrix of more than {_WIDEST_DENSITY_MATRIX} wires")
         check_memory(3 * 16.0 * samples * 4**width, f"{samples} density matrices of {width} wires")
-        words = np.indices((4,) * width, np.int8).reshape(width, -1).T.copy()
-        state = self._pauli_values(wires, words).to(torch.complex128)
-        halves = torch.as_tensor(MATRICES / 2, device=state.device)
-        for done in reversed(range(width)):
-            size = 2 ** (width - done - 1)
-            state = torch.einsum("pab,npst->nasbt", halves, state.reshape(-1, 4, size, size))
+        state = density_matrix(self._run([PauliVector(wires=qml.wires.Wires(wires))], _NOISELESS)[0][0])
         return self._export(state.reshape((samples,) * bool(self.batch_size) + (2, 2) * width))
 
-    def _pauli_values(self, wires: Sequence[Any], words: np.ndarray) -> torch.Tensor:
-        program = plan(self._lowering, self._primitives, wires, words)
-        jobs = Jobs([program], np.arange(len(self._features))[None], _ONLY_VARIANT)
-        return simulate(jobs, [], self._features)[0]
+    def _run(self, measurements: Sequence[MeasurementProcess], noise: StackNoise) -> tuple:
+        tape = QuantumScript(self._operations, measurements)
+        return run_tape(tape, Target(None, noise, self._device), self.batch_size or 1)
 
     def _export(self, tensor: torch.Tensor) -> Any:
         if self._bridge:

@@ -1,6 +1,6 @@
-"""From PennyLane circuits to the simulator."""
+"""The torch layer round a user's QNode."""
 
-from qgnn.layer.placement import StackNoise
 from qgnn.layer.torch_layer import NoisyTorchLayer
+from qgnn.noise.stack import StackNoise
 
 __all__ = ["NoisyTorchLayer", "StackNoise"]

@@ -10,10 +10,10 @@ import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
 
+from qgnn.compiler.bindings import Bindings
+from qgnn.compiler.gates import elementary, takes_angles
+from qgnn.compiler.tracing import Tracer
 from qgnn.errors import InputError
-from qgnn.layer.bindings import Bindings
-from qgnn.layer.placement import elementary, takes_angles
-from qgnn.layer.tracing import Tracer
 
 Grouping = tuple[int, ...]
 """The number of measurements in each item of a returned tuple. A list is one item, and a lone one none."""
@@ -51,7 +51,7 @@ def with_samples_checked(
         for gate in elementary(op for op in tape.operations if any(map(tracer.form, op.data))):
             for value in gate.data:
                 if tracer.form(value) and takes_angles(gate):
-                    bindings.sources(value, gate.name)
+                    bindings.angle(value, gate.name)
     return tape, grouping
 
 

@@ -11,16 +11,16 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
+from qgnn.compiler.shots import ShotSampler
 from qgnn.data import unpack
 from qgnn.errors import InputError, check_choice, check_integer
-from qgnn.layer import StackNoise
-from qgnn.layer.shots import ShotSampler
 from qgnn.models import checkpoints
 from qgnn.models.adaptive import AdaptiveModel
 from qgnn.models.one_by_one import evaluate_one_by_one
 from qgnn.models.stacking import with_members
 from qgnn.models.surrogate import check_surrogate, surrogate_losses
 from qgnn.noise import Noise
+from qgnn.noise.stack import StackNoise
 
 Parameters = Mapping[str, torch.Tensor]
 """By their names in the model, each with a leading member axis, which a stack of one may leave out."""

@@ -37,6 +37,8 @@ class QuantumCircuitModel(QuantumModel, CheckedLoading):
         shots: samples for each measured term, or None for exact outputs.
         loss: mse, or surrogate for the noise-order surrogate loss.
         scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
+        static: a promise that the circuit depends on nothing but its arguments, so that its function need not
+            run on every call.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class QuantumCircuitModel(QuantumModel, CheckedLoading):
         shots: int | None = None,
         loss: str = "mse",
         scaling: dict[str, Any] | None = None,
+        static: bool = False,
     ) -> None:
         check_choice("model.readout", readout, ("auto", "none", "linear", "mlp"))
         if init_std is not None:
@@ -71,7 +74,7 @@ class QuantumCircuitModel(QuantumModel, CheckedLoading):
         }
         # Read once: the model is rebuilt and saved with this code, whatever becomes of its files.
         self._code = _read_code(circuit)
-        super().__init__(**own, n_features=n_features, **common)
+        super().__init__(**own, n_features=n_features, static=static, **common)
 
     def build(self) -> None:
         settings = self.hparams
@@ -91,6 +94,7 @@ class QuantumCircuitModel(QuantumModel, CheckedLoading):
                 settings["backend"],
                 start,
                 settings["shots"],
+                static=settings["static"],
             )
             outputs = self._count_outputs()
         except InputError:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import torch
 
+from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules, Samples, Split
 from qgnn.errors import InputError, check_choice, check_integer
-from qgnn.layer import StackNoise
-from qgnn.layer.shots import ShotSampler
 from qgnn.models.base import Parameters, QuantumModel, part
-from qgnn.models.molecule_circuit import GATES_PER_ATOM, LOCATIONS_PER_BOND, Architecture
-from qgnn.models.molecule_layer import MoleculeLayer
+from qgnn.models.molecule_circuit import Architecture
+from qgnn.models.molecule_composer import composer_for
+from qgnn.models.molecule_layer import MoleculeLayer, check_noise_for
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
 from qgnn.noise import Noise
+from qgnn.noise.stack import StackNoise
 
 PAPER_ELEMENTS = ("C", "N", "O", "F", "S", "Cl")
 _PAPER_QUBITS, _MOST_QUBITS, _MOST_LAYERS, _MOST_LOCAL_ATOMS = 8, 20, 100, 200
@@ -101,7 +102,6 @@ class QuantumGNN(QuantumModel):
         )
         self._most_atoms = n_qubits or _MOST_LOCAL_ATOMS
         self._is_unknown = ~np.isin(np.arange(len(_symbols())), elements)
-        self._checked_noise: Noise | None = None
 
     def sizes_for(self, splits: Mapping[Split, Samples]) -> dict[str, Any]:
         packs = [_molecules(samples.inputs) for samples in splits.values()]
@@ -136,9 +136,7 @@ class QuantumGNN(QuantumModel):
                 raise InputError(
                     f"{origin(index) if origin else f'molecule {index}'}: {molecules.smiles[index]} {problem}"
                 )
-        if self._checked_noise is not self.noise:
-            self.circuit.check_noise_for(self._most_atoms, self.noise)
-            self._checked_noise = self.noise
+        check_noise_for(self._most_atoms, self.noise.layout)
 
     def evaluate(
         self,
@@ -179,9 +177,7 @@ class QuantumGNN(QuantumModel):
         return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None))
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
-        molecules = _molecules(inputs)
-        per_layer = GATES_PER_ATOM * molecules.sizes + LOCATIONS_PER_BOND * np.diff(molecules.bond_starts)
-        return self.hparams["n_layers"] * per_layer
+        return composer_for(self.circuit.architecture, self.noise.layout).noisy_locations(_molecules(inputs))
 
 
 def _molecules(inputs: Any) -> Molecules:

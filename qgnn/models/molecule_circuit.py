@@ -1,4 +1,4 @@
-"""The quantum GNN's circuit, in PennyLane. The fast path composes recordings of these same two blocks."""
+"""The quantum GNN's circuit, in PennyLane. The fast path compiles these same two blocks."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +10,6 @@ import torch
 from qgnn.data.molecules import BOND_TYPES
 
 ATOM_WEIGHTS, BOND_WEIGHTS = 6, 4
-GATES_PER_ATOM, LOCATIONS_PER_BOND = 4, 10
 
 
 def atom_block(weights: Any, features: Sequence[int], wire: int) -> None:

@@ -1,25 +1,26 @@
 """The quantum GNN's circuit as a layer over batches of different molecules."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pennylane as qml
 import torch
 
+from qgnn.compiler.backends import able_backend
+from qgnn.compiler.placement import Target, check_noise_applies
+from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
-from qgnn.layer import NoisyTorchLayer, StackNoise
-from qgnn.layer.placement import check_noise_applies
-from qgnn.layer.shots import ShotSampler
+from qgnn.engines import ENGINE
+from qgnn.layer import NoisyTorchLayer
 from qgnn.models.molecule_circuit import Architecture, atom_block, bond_block, encode
-from qgnn.models.molecule_programs import composer_for
-from qgnn.noise import Noise
-from qgnn.simulator import Jobs, simulate
+from qgnn.models.molecule_composer import composer_for
+from qgnn.noise import NoiseLayout
+from qgnn.noise.stack import StackNoise
 
 
 class MoleculeLayer(NoisyTorchLayer):
     """Gives all basis probabilities, or for the local readout the mean over atoms of weight · ⟨P⟩."""
-
-    _rules_must_match = False  # A rule need not match every molecule; see ``check_noise_for``.
 
     def __init__(
         self, architecture: Architecture, start: Mapping[str, torch.Tensor], backend: str, shots: int | None
@@ -44,23 +45,22 @@ class MoleculeLayer(NoisyTorchLayer):
 
         Args:
             pooling: the local readout's weight for each element.
-            linear: a readout for ``simulate`` to apply, if ``can_apply_readout``.
+            linear: a readout for the engine to apply, if ``can_apply_readout``.
         """
         if sampler:
             sampler.training = self.training
-        if not self._is_fast(noise):
-            return self._on_pennylane(weights, molecules, rows, noise, sampler, pooling)
-        programs = composer_for(self.architecture, noise).programs(molecules)
+        if not able_backend(self.backend, noise).compiles:
+            return self._from_tapes(weights, molecules, rows, noise, sampler, pooling)
+        plans = composer_for(self.architecture, noise.form.layout).plans(molecules, noise.form)
         parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
-        jobs = Jobs(programs, rows, noise.variants, np.arange(len(programs)))
-        features = torch.empty(len(programs), 0, dtype=torch.float64, device=parts[0].device)
-        outputs = simulate(jobs, parts, features, linear)
+        features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)
+        outputs = ENGINE.run(plans, rows, noise, parts, features, linear)
         return sampler.frequencies(outputs) if sampler else outputs
 
     def can_apply_readout(self, noise: StackNoise, sampler: ShotSampler | None) -> bool:
-        return self._is_fast(noise) and not sampler
+        return able_backend(self.backend, noise).compiles and not sampler
 
-    def _on_pennylane(
+    def _from_tapes(
         self,
         weights: Mapping[str, torch.Tensor],
         molecules: Molecules,
@@ -73,24 +73,25 @@ class MoleculeLayer(NoisyTorchLayer):
         pooling = None if pooling is None else pooling.reshape(len(rows), -1)
         for (member, _), row in np.ndenumerate(rows):
             atoms, bonds, _ = molecules.arrays(row)
-            own = self.weights_of(member, weights, noise)
-            shots = sampler and sampler.of_member(member)
-            measured = self.evaluate(
-                own, encode(atoms, bonds).to(own["eta"].device), None, noise.select(np.array([member])), shots
-            )[0, 0]
+            (tape,), _ = self.tapes(
+                self._evaluation.weights_of(member, len(rows), weights), encode(atoms, bonds)
+            )
+            # A rule need not match every molecule; see ``check_noise_for``.
+            target = Target(None, noise.select(np.array([member])), weights["eta"].device, must_match=False)
+            measured = self.backend.run(tape, target, 1, sampler and sampler.of_member(member))[0][0, 0]
             if pooling is not None:
                 elements = [self.architecture.elements.index(number) for number in atoms[:, 0]]
                 measured = (measured * pooling[member, elements]).mean(0, keepdim=True)
             outputs.append(measured)
         return torch.stack(outputs).unflatten(0, rows.shape)
 
-    def check_noise_for(self, atoms: int, noise: Noise) -> None:
-        """Checks the noise against every gate that a molecule of this size could have."""
-        if noise.is_uniform:
-            return
-        with qml.queuing.AnnotatedQueue() as queue:
-            for wire in range(atoms):
-                atom_block([0.0] * 6, [0] * 4, wire)
-                for earlier in range(wire) if noise.depends_on_wire else range(wire)[:1]:
-                    bond_block([0.0] * 4, earlier, wire)
-        check_noise_applies(queue.queue, range(atoms), noise)
+
+@lru_cache(maxsize=16)
+def check_noise_for(atoms: int, layout: NoiseLayout) -> None:
+    """Checks the noise against every gate that a molecule of this size could have."""
+    with qml.queuing.AnnotatedQueue() as queue:
+        for wire in range(atoms if layout.depends_on_wire else min(atoms, 2)):
+            atom_block([0.0] * 6, [0] * 4, wire)
+            for earlier in range(wire):
+                bond_block([0.0] * 4, earlier, wire)
+    check_noise_applies(queue.queue, range(atoms), layout)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
-from qgnn.layer import StackNoise
-from qgnn.layer.shots import ShotSampler
+from qgnn.noise.stack import StackNoise
 
 
 class _Evaluating(torch.nn.Module):

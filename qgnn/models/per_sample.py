@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from qgnn.data import Molecules
-from qgnn.layer import StackNoise
+from qgnn.noise.stack import StackNoise
 
 if TYPE_CHECKING:
     from qgnn.models.base import QuantumModel

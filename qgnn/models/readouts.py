@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
-from qgnn.simulator.program import check_memory
+from qgnn.engines.memory import check_memory
 
 HIDDEN_UNITS = 128
 

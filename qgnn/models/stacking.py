@@ -20,7 +20,7 @@ Model = TypeVar("Model", bound="QuantumModel")
 
 
 def stack(models: Sequence[Model]) -> Model:
-    """One model that trains copies of these side by side. They may differ in seed, channel and β."""
+    """One model that trains copies of these side by side. They may differ in seed, channels and rates."""
     first = models[0]
     for model in models:
         differing = [name for name in first.hparams if model.hparams.get(name) != first.hparams[name]]
@@ -32,8 +32,10 @@ def stack(models: Sequence[Model]) -> Model:
             raise InputError("stacked models share their buffers, so these must be equal")
         if any(getattr(module, "track_running_stats", False) for module in model.modules()):
             raise InputError("models that keep running statistics cannot be stacked")
-        if model.noise.hardware_key != first.noise.hardware_key:
-            raise InputError("stacked models must have the same noise.rules and noise.readout_error")
+        if model.noise.layout != first.noise.layout:
+            raise InputError(
+                "stacked models may differ in rates, but not in where noise.rules and readout errors act"
+            )
     joined = {
         name: torch.stack([model.get_parameter(name).detach() for model in models])
         for name, _ in first.named_parameters()

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 
 from qgnn.errors import InputError
-from qgnn.layer import StackNoise
 from qgnn.models.per_sample import per_sample_gradients, sample_count
-from qgnn.noise import Noise, channel_matrix
+from qgnn.noise import CHANNELS
+from qgnn.noise.stack import StackNoise
 
 if TYPE_CHECKING:
     from qgnn.models.base import QuantumModel
@@ -66,7 +66,7 @@ def check_surrogate(model: Any) -> None:
         raise InputError(f"the noise-order surrogate needs a qgnn model; got {type(model).__name__}")
     if not model.noise.is_uniform:
         raise InputError(
-            "the noise-order surrogate describes one channel at one rate: no noise.rules or readout_error"
+            "the noise-order surrogate describes one channel at one rate: no rules, readout_error or scale"
         )
     if model.readout.depth > 1:
         raise InputError(
@@ -152,8 +152,10 @@ class _Expansion:
         self._period = len(self.orders) | 1
         roots = np.exp(2j * np.pi * np.arange(self._period // 2 + 1) / self._period)
         noise = model.noises[member]
-        matrices = (1 - rate) * np.eye(4) + rate * roots[:, None, None] * _error_map(noise)
-        self._noise = StackNoise((noise,), matrices, np.arange(len(roots)))
+        matrices = (1 - rate) * np.eye(4) + rate * roots[:, None, None] * CHANNELS[noise.channel].error_map(
+            noise.beta
+        )
+        self._noise = StackNoise.of([noise] * len(roots), matrices)
         self._rows = np.tile(rows, (len(roots), 1))
         # The state's trace is not 1 here, and the readout's bias must scale with it as all else does.
         self._traces = torch.from_numpy((1 - rate + rate * roots[:, None]) ** g).to(model.device)
@@ -202,14 +204,6 @@ def _order_weights(orders: Any, rate: Any, g: Any) -> np.ndarray:
     from scipy.stats import binom  # slow to import, and most runs never need it
 
     return binom.pmf(orders, g, rate)
-
-
-def _error_map(noise: Noise) -> np.ndarray:
-    """N, in a form that does not cancel as β → 0."""
-    if noise.channel in ("depolarizing", "bit_flip"):
-        return channel_matrix(noise.channel, 1)
-    coherence = np.sqrt(1 - noise.beta)
-    return channel_matrix(noise.channel, 1) + np.diag([0, 1, 1, 0]) * coherence / (1 + coherence)
 
 
 def _rate_covering(missing: np.ndarray, orders: np.ndarray, g: np.ndarray) -> float:

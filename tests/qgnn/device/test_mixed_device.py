@@ -11,7 +11,7 @@ from pennylane import numpy as pnp
 from scipy.stats import unitary_group
 
 from qgnn import InputError
-from qgnn.layer.reference import double_precision
+from qgnn.compiler.pennylane_backend import double_precision
 
 LABELS = ["a", 2, 0, "idle"]
 ANGLES = np.random.default_rng(0).uniform(0.1, 0.9, 6)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from qgnn import InputError, NoisyTorchLayer
-from qgnn.layer.reference import double_precision
+from qgnn.compiler.pennylane_backend import double_precision
 from tests.layers import BIT_FLIP, layer_of, samples
 from tests.oracle import assert_same, assert_same_with_gradients
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.stats import unitary_group
 
-from qgnn.simulator import execute
+from qgnn.engines.pauli.running import execute
 from tests.layers import check_against_pennylane, layer_of, samples
 from tests.oracle import CHANNELS
 

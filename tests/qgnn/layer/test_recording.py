@@ -9,7 +9,8 @@ import pennylane as qml
 import pytest
 import torch
 
-from qgnn.layer import StackNoise, recording
+from qgnn.compiler import compiling
+from qgnn.layer import StackNoise
 from qgnn.noise import Noise
 from tests.layers import check_against_pennylane, layer_of, samples
 from tests.oracle import assert_same, assert_same_with_gradients
@@ -29,8 +30,8 @@ def turning(angle):
 @pytest.fixture
 def lowerings(monkeypatch):
     """Grows by one each time that a tape is lowered for the simulator, which is the slow step."""
-    made, lowering = [], recording.Lowering
-    monkeypatch.setattr(recording, "Lowering", lambda *arguments: made.append(1) or lowering(*arguments))
+    made, lowering = [], compiling.Lowering
+    monkeypatch.setattr(compiling, "Lowering", lambda *arguments: made.append(1) or lowering(*arguments))
     return made
 
 

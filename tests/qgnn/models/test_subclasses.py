@@ -93,12 +93,12 @@ def test_on_mps_a_model_says_what_to_set():
         model.setup("fit")
 
 
-def test_the_gnn_gives_pennylane_its_molecules_on_the_models_device(monkeypatch):
+def test_the_gnn_on_pennylane_stays_on_the_models_device(monkeypatch):
     model, seen = qgnn.QuantumGNN(n_qubits=3, backend="pennylane").to("meta"), []
 
-    def evaluate(weights, inputs, *rest):
-        seen.append(inputs.device)
-        return inputs.new_empty(1, 1, 8)
+    def execute(tapes, *_, **__):
+        seen.extend(angle.device for gate in tapes[0].operations for angle in gate.data)
+        return [torch.empty(8, dtype=torch.float64, device="meta")]
 
-    monkeypatch.setattr(model.circuit, "evaluate", evaluate)
-    assert model(batch_of("CCO")).device == seen[0] == torch.device("meta")
+    monkeypatch.setattr("pennylane.execute", execute)
+    assert {model(batch_of("CCO")).device, *seen} == {torch.device("meta")}

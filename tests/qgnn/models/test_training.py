@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, TensorDataset
 import qgnn
 from datamodules import DiabetesDataModule, QM9DataModule
 from qgnn.data import unpack
-from qgnn.simulator import execute
+from qgnn.engines.pauli.running import execute
 from tests.oracle import assert_same
 
 

@@ -1,0 +1,1 @@
+"""Numba as the engines use it: cached compilation, and vector lanes."""

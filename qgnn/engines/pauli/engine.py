@@ -1,0 +1,169 @@
+"""A circuit as a program of the Pauli network."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from qgnn.engines import circuit as parts
+from qgnn.engines.circuit import Circuit, Columns, Location, Matrices, Piece, Source, State, digit_strings
+from qgnn.engines.memory import cached
+from qgnn.engines.pauli.basis import pauli_vector, transfer_tensor
+from qgnn.engines.pauli.fusing.blocks import Block, fuse
+from qgnn.engines.pauli.fusing.primitives import Noisy, Primitive, Transfer, Variable, preparation
+from qgnn.engines.pauli.planning.program import Program
+from qgnn.engines.pauli.running.execute import simulate
+from qgnn.engines.pauli.running.jobs import Jobs
+from qgnn.noise.maps import transfer_matrix
+from qgnn.noise.stack import NoiseForm, StackNoise
+
+_outcomes = lru_cache(maxsize=4)(digit_strings)
+_SUM = np.ones((1, 1), np.int8)
+
+
+class PauliPlan(NamedTuple):
+    """``varying`` operations get their entries in the Pauli basis as further features, in this order."""
+
+    program: Program
+    varying: Sequence[State | Matrices]
+    nbytes: int
+
+
+class PauliEngine:
+    """Exact for any noise, at a cost that follows the width of the circuit's tensor network."""
+
+    def prepare(self, circuit: Circuit, form: NoiseForm) -> PauliPlan:
+        blocks: list[Block] = []
+        varying: list[State | Matrices] = []
+        for piece in circuit.pieces:
+            blocks += piece.prepared.get(form) or _fused(piece, form, circuit.values, varying)
+        measurement, width = circuit.measurement, circuit.width
+        if isinstance(measurement, parts.Probabilities):
+            n_wires, basis = measurement
+            blocks += [_outcome_block(wire, wire >= width, basis, form) for wire in range(n_wires)]
+            program = Program(blocks, np.arange(n_wires), _outcomes(2, n_wires))
+        elif isinstance(measurement, parts.WeightedSum):
+            blocks += [
+                _sum_block(*term, measurement.basis, width, form) for term in enumerate(measurement.weights)
+            ]
+            program = Program(blocks, np.array([width]), _SUM)
+        else:
+            wires, words = measurement
+            program = cached((*blocks, wires, words.tobytes()), Program, blocks, np.array(wires), words)
+        return PauliPlan(program, varying, program.nbytes)
+
+    def run(
+        self,
+        plans: Sequence[PauliPlan],
+        rows: np.ndarray | None,
+        noise: StackNoise,
+        weights: Sequence[torch.Tensor],
+        features: torch.Tensor,
+        linear: Sequence[torch.Tensor] = (),
+    ) -> torch.Tensor:
+        if plans[0].varying:
+            (plan,) = plans
+            derived = [_in_pauli_basis(item, _entries(item.entries, features)) for item in plan.varying]
+            features = torch.cat([features, *derived], 1)
+        if rows is None and len(plans) == 1:
+            jobs = _jobs_on_every_row(plans[0].program, len(features), noise.variants.tobytes())
+        else:
+            rows = np.arange(len(features))[None].repeat(len(noise.variants), 0) if rows is None else rows
+            jobs = Jobs([plan.program for plan in plans], rows, noise.variants)
+        return simulate(jobs, noise.rates, weights, features, linear)
+
+
+@lru_cache(maxsize=4)
+def _jobs_on_every_row(program: Program, count: int, variants: bytes) -> Jobs:
+    members = np.frombuffer(variants, np.int64)
+    return Jobs([program], np.arange(count)[None].repeat(len(members), 0), members)
+
+
+def _fused(piece: Piece, form: NoiseForm, values: int, varying: list[State | Matrices]) -> list[Block]:
+    before = len(varying)
+    blocks = fuse(
+        item for operation in piece.operations for item in _primitives(operation, form, values, varying)
+    )
+    if len(varying) == before:
+        piece.prepared[form] = blocks
+    return blocks
+
+
+def _primitives(
+    operation: parts.Operation, form: NoiseForm, values: int, varying: list[State | Matrices]
+) -> Iterator[Primitive]:
+    wires = operation.wires
+    if isinstance(operation, parts.Rotation):
+        yield operation
+    elif isinstance(operation, parts.Start):
+        yield from map(preparation, wires)
+    elif isinstance(operation, Location):
+        if pattern := form.patterns[operation.channel]:
+            yield Noisy(wires, pattern)
+    elif isinstance(operation, Matrices) and not isinstance(operation.entries, Columns):
+        yield Transfer(wires, _constant_matrix(operation.entries.tobytes(), len(wires)))
+    else:
+        places = np.arange(_size(operation))
+        sources = np.zeros((len(places), 3))
+        if isinstance(operation.entries, Columns):
+            sources[:, 0], sources[:, 1] = values + sum(map(_size, varying)) + places, 1
+            varying.append(operation)
+        else:
+            sources[:, 0], sources[:, 2] = (
+                -1,
+                _in_pauli_basis(operation, torch.tensor(operation.entries)[None])[0],
+            )
+        yield Variable(wires, *np.divmod(places, len(places) // 4 ** len(wires)), sources)
+
+
+def _size(operation: State | Matrices) -> int:
+    return (4 if isinstance(operation, State) else 16) ** len(operation.wires)
+
+
+def _entries(columns: Columns | np.ndarray, features: torch.Tensor) -> torch.Tensor:
+    assert isinstance(columns, Columns)
+    pairs = features[:, columns.first :][:, : 2 * math.prod(columns.shape)].reshape(-1, *columns.shape, 2)
+    return torch.complex(*pairs.unbind(-1))
+
+
+def _in_pauli_basis(operation: State | Matrices, entries: torch.Tensor) -> torch.Tensor:
+    """(rows, ``_size``) from the operation's entries for each row."""
+    if isinstance(operation, Matrices):
+        return transfer_tensor(entries).flatten(1)
+    return pauli_vector(entries[:, 0] if entries.ndim == 4 else entries.mT * entries.conj())
+
+
+@lru_cache(maxsize=256)
+def _constant_matrix(kraus: bytes, width: int) -> np.ndarray:
+    return transfer_matrix(np.frombuffer(kraus, np.complex128).reshape(-1, 2**width, 2**width))
+
+
+def _misreading(wire: int, form: NoiseForm) -> list[Primitive]:
+    channel = form.layout.readout_channel(wire)
+    return [] if channel is None else [*_primitives(Location((wire,), channel), form, 0, [])]
+
+
+@lru_cache(maxsize=1024)
+def _outcome_block(wire: int, unused: bool, basis: int, form: NoiseForm) -> Block:
+    """Leaves the probabilities of 0 and 1 in the places of I and X."""
+    matrix = np.zeros((4, 4))
+    matrix[:2, [0, basis]] = [[0.5, 0.5], [0.5, -0.5]]
+    (block,) = fuse([*[preparation(wire)] * unused, *_misreading(wire, form), Transfer((wire,), matrix)])
+    return block
+
+
+@lru_cache(maxsize=16_384)
+def _sum_block(wire: int, weight: Source, basis: int, total: int, form: NoiseForm) -> Block:
+    """Adds weight · ⟨P⟩ to a running sum, so that one contraction gives the whole of it.
+
+    The wire ``total`` carries the sum: its entry 0 has taken no term yet, and its entry 1 exactly one.
+    """
+    sources = np.array([Source(offset=1), Source(offset=1), weight], np.float64)
+    adding = Variable((total, wire), np.array([0, 4, 4]), np.array([0, 4, basis]), sources)
+    (block,) = fuse([*_misreading(wire, form), adding])
+    return block

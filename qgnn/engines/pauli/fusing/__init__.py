@@ -1,0 +1,1 @@
+"""From primitives to blocks on one or two wires, multiplied out symbolically."""

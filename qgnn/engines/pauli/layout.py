@@ -1,0 +1,36 @@
+"""The flat arrays that the planner writes and both executors read.
+
+A template is int32: a header, then its terms (d, c, a, b), then its entries (row, column, register), then its
+constants' terms. A term adds constant c times register a times register b to register d. The registers are
+1, then cos and sin of each angle, then the plain inputs, then what the terms compute.
+
+Its constants are 1, then its rates, then what their terms compute in the same way, c being the place of a
+float64 among the template's numbers. These begin with the places of its rates among those of a job.
+
+An instance, one int64 row, is a template with its own inputs. All instances' registers start the memory.
+
+A plan is int32: a header, its steps, each output's place in the last tensor (−1 for a zero), then tables.
+A step computes C[i, j] = Σₖ A[i, k] B[k, j] for a sparse A. Each tensor has two addresses: one that it keeps,
+for a pass with gradients, and a brief one that later tensors reuse, for its adjoint or a pass without.
+A step's tables are the J offsets at which B[0, j] lies, then A's rows as panels, then its columns.
+
+A panel is up to four entries of a line of A, and of its twin: a line with entries in the same places, or
+else the line itself. A row lies in C and its partners in B; a column lies in B and its partners in C.
+"""
+
+# A template's header.
+ANGLES, PLAIN_INPUTS, REGISTERS, CONSTANTS, RATES, TERMS, ENTRIES, CONSTANT_TERMS, TEMPLATE_HEADER = range(9)
+
+# An instance.
+TEMPLATE_ADDRESS, NUMBERS_ADDRESS, FIRST_REGISTER, FIRST_CONSTANT, FIRST_SOURCE, INSTANCE_SIZE = range(6)
+
+# A plan's header. Sizes count numbers a lane, the registers included.
+INSTANCES, STEPS, OUTPUTS, ALL_REGISTERS, ALL_CONSTANTS, KEPT_SIZE, BRIEF_SIZE, PLAN_HEADER = range(8)
+
+# A step. A brief address follows its kept one. A_DENSE is A's size if it is a tensor, 0 if it is a block.
+A_KEPT, A_BRIEF, B_KEPT, B_BRIEF, C_KEPT, C_BRIEF, A_DENSE, A_ENTRIES, I_SIZE, J_SIZE = range(10)
+OFFSETS, ROW_PANELS, COLUMN_PANELS, TABLES_END, STEP_SIZE = range(10, 15)
+
+# A panel, and each of its COUNT terms. ADDING says that an earlier panel has begun its lines.
+COUNT, ADDING, LINE, TWIN_LINE, PANEL_HEADER = range(5)
+PARTNER, ENTRY, TWIN_ENTRY, TERM_SIZE = range(4)

@@ -1,0 +1,1 @@
+"""Running programs on jobs, forwards and back, in Numba or in torch."""

@@ -1,0 +1,323 @@
+"""Runs jobs in groups, one job a vector lane: build the blocks, contract them, and sweep back.
+
+A thread's memory holds the constants, then the values (registers and tensors), then the values'
+adjoints and the constants'.
+It is seen both as an array of numbers, where lane l of item i is ``i * lanes + l``, and as a ``LanePointer``.
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import numba
+import numpy as np
+
+from qgnn.engines.jit.compiling import entry_point, helper, inlined
+from qgnn.engines.jit.lanes import after, as_lanes, at, take_ticket, times
+from qgnn.engines.pauli import layout
+from qgnn.engines.pauli.running.contraction import clear, contract, contract_adjoint
+from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS
+
+_REMEMBERED_ANGLES = 256
+
+
+@entry_point
+def group_jobs(jobs: np.ndarray, programs: int, lanes: int) -> np.ndarray:
+    """(groups, lanes) job numbers. A group has one program; lanes left over repeat its first job."""
+    groups = np.empty((len(jobs) // lanes + programs, lanes), np.int64)
+    current, filled = np.zeros(programs, np.int64), np.zeros(programs, np.int64)
+    count = 0
+    for job in range(len(jobs)):
+        program = jobs[job, PROGRAM]
+        if filled[program] == 0:
+            current[program] = count
+            count += 1
+            for lane in range(lanes):
+                groups[current[program], lane] = job
+        groups[current[program], filled[program]] = job
+        filled[program] = (filled[program] + 1) % lanes
+    return groups[:count]
+
+
+@partial(entry_point, parallel=True)
+def run_in_threads(memories: np.ndarray, work: tuple) -> None:
+    # Numba cannot pass a nested tuple into a parallel loop whole.
+    width, ticket, groups, jobs, addresses, weights, features, rates, seeds, outputs, gradients, slopes = work
+    for thread in numba.prange(len(memories)):
+        run(
+            memories[thread],
+            width,
+            ticket,
+            groups,
+            jobs,
+            addresses,
+            weights,
+            features,
+            rates,
+            seeds,
+            outputs,
+            gradients,
+            slopes,
+        )
+
+
+@entry_point
+def run(
+    memory: np.ndarray,
+    width: tuple,
+    ticket: np.ndarray,
+    groups: np.ndarray,
+    jobs: np.ndarray,
+    addresses: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    rates: np.ndarray,
+    seeds: np.ndarray,
+    outputs: np.ndarray,
+    gradients: np.ndarray,
+    slopes: np.ndarray,
+) -> None:
+    """Takes groups until none is left.
+
+    Fills ``outputs`` (jobs, outputs) unless it is empty. Unless ``gradients`` (jobs, values) is empty, adds
+    to it each job's derivative of Σ seeds · outputs; equal runs of jobs share a row of ``seeds``.
+    Likewise for ``slopes`` (jobs, rates).
+    """
+    lanes = len(width)
+    differentiating = len(gradients) > 0
+    # Jobs that share weights share most of their angles, and a sine costs as much as a small block.
+    angles = np.full((_REMEMBERED_ANGLES * lanes, 3), np.nan)
+    while True:
+        number = take_ticket(ticket)
+        if number >= len(groups):
+            return
+        group = groups[number]
+        program = jobs[group[0], PROGRAM]
+        code, instances = at(addresses[program, 0], np.int32), at(addresses[program, 1], np.int64)
+        sources = at(addresses[program, 2], np.float64)
+        first_value = code[layout.ALL_CONSTANTS] + 0
+        first_adjoint = first_value + code[layout.KEPT_SIZE]
+        constants = as_lanes(memory, width)
+        values, adjoints = after(constants, first_value), after(constants, first_adjoint)
+
+        _build_constants(memory, width, code, instances, group, jobs, rates)
+        _read_inputs(memory, lanes, code, instances, sources, group, jobs, weights, features, angles)
+        _build_blocks(code, instances, constants, values)
+        steps = after(code, layout.PLAN_HEADER)
+        kind = 0 if differentiating else 1
+        for index in range(code[layout.STEPS]):
+            step = after(steps, index * layout.STEP_SIZE)
+            a, b = after(values, step[layout.A_KEPT + kind]), after(values, step[layout.B_KEPT + kind])
+            contract(code, step, a, b, after(values, step[layout.C_KEPT + kind]), ())
+
+        last = after(steps, (code[layout.STEPS] - 1) * layout.STEP_SIZE)
+        places = after(last, layout.STEP_SIZE)
+        if len(outputs):
+            result = first_value + last[layout.C_KEPT + kind]
+            for lane in range(lanes):
+                for output in range(code[layout.OUTPUTS]):
+                    place = places[output]
+                    outputs[group[lane], output] = (
+                        memory[(result + place) * lanes + lane] if place >= 0 else 0
+                    )
+        if not differentiating:
+            continue
+
+        clear(adjoints, code[layout.ALL_REGISTERS])
+        clear(after(adjoints, last[layout.C_BRIEF]), last[layout.I_SIZE] * last[layout.J_SIZE])
+        result = first_adjoint + last[layout.C_BRIEF]
+        for lane in range(lanes):
+            row = group[lane] // (len(jobs) // len(seeds))
+            for output in range(code[layout.OUTPUTS]):
+                if places[output] >= 0:
+                    memory[(result + places[output]) * lanes + lane] += seeds[row, output]
+        for index in range(code[layout.STEPS] - 1, -1, -1):
+            step = after(steps, index * layout.STEP_SIZE)
+            a, b = after(values, step[layout.A_KEPT]), after(values, step[layout.B_KEPT])
+            a_bar, b_bar = after(adjoints, step[layout.A_BRIEF]), after(adjoints, step[layout.B_BRIEF])
+            clear(a_bar, step[layout.A_DENSE])
+            contract_adjoint(code, step, a, b, after(adjoints, step[layout.C_BRIEF]), (a_bar, b_bar))
+        _unbuild_blocks(code, instances, constants, values, adjoints)
+        _write_gradients(memory, lanes, code, instances, sources, group, gradients)
+        if len(slopes):
+            _write_slopes(memory, width, code, instances, group, slopes)
+
+
+@inlined
+def _instance(instances: Any, index: int) -> tuple:
+    instance = after(instances, index * layout.INSTANCE_SIZE)
+    return instance, at(instance[layout.TEMPLATE_ADDRESS], np.int32)
+
+
+@inlined
+def _constant_terms(template: Any) -> Any:
+    return after(template, layout.TEMPLATE_HEADER + 4 * template[layout.TERMS] + 3 * template[layout.ENTRIES])
+
+
+@helper
+def _build_constants(
+    memory: np.ndarray,
+    width: tuple,
+    code: Any,
+    instances: Any,
+    group: np.ndarray,
+    jobs: np.ndarray,
+    rates: np.ndarray,
+) -> None:
+    lanes, done = len(width), 0
+    clear(as_lanes(memory, width), code[layout.ALL_CONSTANTS])
+    for index in range(code[layout.INSTANCES]):
+        instance, template = _instance(instances, index)
+        first, numbers = instance[layout.FIRST_CONSTANT], at(instance[layout.NUMBERS_ADDRESS], np.float64)
+        if first < done:
+            continue
+        done = first + template[layout.CONSTANTS]
+        for lane in range(lanes):
+            variant = np.uint64(jobs[group[lane], VARIANT])
+            memory[np.uint64(first * lanes + lane)] = 1
+            for rate in range(template[layout.RATES]):
+                memory[np.uint64((first + 1 + rate) * lanes + lane)] = rates[
+                    variant, np.uint64(numbers[rate])
+                ]
+        constants, terms = after(as_lanes(memory, width), first), _constant_terms(template)
+        for number in range(template[layout.CONSTANT_TERMS]):
+            term = after(terms, 4 * number)
+            constants[term[0]] += times(numbers[term[1]], constants[term[2]] * constants[term[3]])
+
+
+@helper
+def _read_inputs(
+    memory: np.ndarray,
+    lanes: int,
+    code: Any,
+    instances: Any,
+    sources: Any,
+    group: np.ndarray,
+    jobs: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    angles: np.ndarray,
+) -> None:
+    weight_count = weights.shape[1]
+    for lane in range(lanes):
+        own_weights = at(weights.ctypes.data + 8 * weight_count * jobs[group[lane], WEIGHTS], np.float64)
+        own_features = at(
+            features.ctypes.data + 8 * features.shape[1] * jobs[group[lane], FEATURES], np.float64
+        )
+        for index in range(code[layout.INSTANCES]):
+            instance, template = _instance(instances, index)
+            register = (code[layout.ALL_CONSTANTS] + instance[layout.FIRST_REGISTER]) * lanes + lane
+            memory[np.uint64(register)] = 1
+            for number in range(template[layout.ANGLES] + template[layout.PLAIN_INPUTS]):
+                source = after(sources, 3 * (instance[layout.FIRST_SOURCE] + number))
+                position, value = int(source[0]), source[2]
+                if position >= weight_count:
+                    value += source[1] * own_features[position - weight_count]
+                elif position >= 0:
+                    value += source[1] * own_weights[position]
+                register += lanes
+                if number >= template[layout.ANGLES]:
+                    memory[np.uint64(register)] = value
+                    continue
+                slot = np.uint64((position & (_REMEMBERED_ANGLES - 1)) * lanes + lane)
+                if angles[slot, 0] != value:
+                    angles[slot, 0], angles[slot, 1], angles[slot, 2] = (
+                        value,
+                        math.cos(value),
+                        math.sin(value),
+                    )
+                memory[np.uint64(register)] = angles[slot, 1]
+                register += lanes
+                memory[np.uint64(register)] = angles[slot, 2]
+
+
+@helper
+def _build_blocks(code: Any, instances: Any, all_constants: Any, values: Any) -> None:
+    for index in range(code[layout.INSTANCES]):
+        instance, template = _instance(instances, index)
+        registers = after(values, instance[layout.FIRST_REGISTER])
+        constants = after(all_constants, instance[layout.FIRST_CONSTANT])
+        given = 1 + 2 * template[layout.ANGLES] + template[layout.PLAIN_INPUTS]
+        clear(after(registers, given), template[layout.REGISTERS] - given)
+        for number in range(template[layout.TERMS]):
+            term = after(template, layout.TEMPLATE_HEADER + 4 * number)
+            registers[term[0]] += constants[term[1]] * registers[term[2]] * registers[term[3]]
+
+
+@helper
+def _unbuild_blocks(code: Any, instances: Any, all_constants: Any, values: Any, adjoints: Any) -> None:
+    for index in range(code[layout.INSTANCES]):
+        instance, template = _instance(instances, index)
+        registers = after(values, instance[layout.FIRST_REGISTER])
+        bars = after(adjoints, instance[layout.FIRST_REGISTER])
+        constants = after(all_constants, instance[layout.FIRST_CONSTANT])
+        for number in range(template[layout.TERMS] - 1, -1, -1):
+            term = after(template, layout.TEMPLATE_HEADER + 4 * number)
+            a, b = term[2], term[3]
+            scaled = constants[term[1]] * bars[term[0]]
+            if a:
+                bars[a] += scaled * registers[b]
+            if b:
+                bars[b] += scaled * registers[a]
+
+
+@helper
+def _write_gradients(
+    memory: np.ndarray,
+    lanes: int,
+    code: Any,
+    instances: Any,
+    sources: Any,
+    group: np.ndarray,
+    gradients: np.ndarray,
+) -> None:
+    to_adjoint = code[layout.KEPT_SIZE] * lanes
+    for lane in range(lanes):
+        if lane and group[lane] == group[0]:
+            return
+        row = gradients[group[lane]]
+        for index in range(code[layout.INSTANCES]):
+            instance, template = _instance(instances, index)
+            register = (code[layout.ALL_CONSTANTS] + instance[layout.FIRST_REGISTER]) * lanes + lane
+            for number in range(template[layout.ANGLES] + template[layout.PLAIN_INPUTS]):
+                register += lanes
+                slope = memory[np.uint64(register + to_adjoint)]
+                if number < template[layout.ANGLES]:
+                    cosine = memory[np.uint64(register)]
+                    register += lanes
+                    slope = (
+                        cosine * memory[np.uint64(register + to_adjoint)]
+                        - memory[np.uint64(register)] * slope
+                    )
+                source = after(sources, 3 * (instance[layout.FIRST_SOURCE] + number))
+                if 0 <= source[0] < len(row):
+                    row[np.uint64(source[0])] += source[1] * slope
+
+
+@helper
+def _write_slopes(
+    memory: np.ndarray, width: tuple, code: Any, instances: Any, group: np.ndarray, slopes: np.ndarray
+) -> None:
+    """Carries the registers' adjoints on to the constants, and from them to the rates."""
+    lanes, start, count = len(width), as_lanes(memory, width), code[layout.ALL_CONSTANTS] + 0
+    first_bar = count + code[layout.KEPT_SIZE] + code[layout.BRIEF_SIZE]
+    for index in range(code[layout.INSTANCES]):
+        instance, template = _instance(instances, index)
+        registers = after(start, count + instance[layout.FIRST_REGISTER])
+        register_bars = after(registers, code[layout.KEPT_SIZE])
+        constants, bars = after(start, instance[layout.FIRST_CONSTANT]), after(start, first_bar)
+        clear(bars, template[layout.CONSTANTS])
+        for number in range(template[layout.TERMS]):
+            term = after(template, layout.TEMPLATE_HEADER + 4 * number)
+            bars[term[1]] += register_bars[term[0]] * registers[term[2]] * registers[term[3]]
+        numbers, terms = at(instance[layout.NUMBERS_ADDRESS], np.float64), _constant_terms(template)
+        for number in range(template[layout.CONSTANT_TERMS] - 1, -1, -1):
+            term = after(terms, 4 * number)
+            scaled = times(numbers[term[1]], bars[term[0]])
+            bars[term[2]] += scaled * constants[term[3]]
+            bars[term[3]] += scaled * constants[term[2]]
+        for lane in range(lanes):
+            if lane and group[lane] == group[0]:
+                break
+            for rate in range(template[layout.RATES]):
+                slopes[group[lane], int(numbers[rate])] += memory[(first_bar + 1 + rate) * lanes + lane]

@@ -1,0 +1,42 @@
+"""The forms of one linear map on k wires: Kraus operators, a superoperator and a Pauli transfer matrix.
+
+A word is a tuple of digits I, X, Y, Z = 0…3, one a wire, and its index has the first wire most significant.
+A transfer matrix acts on the 4ᵏ real numbers r_P = Tr(P ρ); on one wire, these are 1 and the Bloch vector.
+"""
+
+from functools import reduce
+
+import numpy as np
+
+LETTERS = "IXYZ"
+PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
+ROUNDING = 2e-15
+
+
+def word_matrices(wires: int) -> np.ndarray:
+    return reduce(np.kron, [PAULIS] * wires)
+
+
+def transfer_matrix(kraus: np.ndarray) -> np.ndarray:
+    """(operators, 2ᵏ, 2ᵏ) → (4ᵏ, 4ᵏ). Exact zeros and ones keep Clifford gates sparse."""
+    size = kraus.shape[-1]
+    words = word_matrices(size.bit_length() - 1)
+    images = sum(operator @ words @ operator.conj().T for operator in kraus)
+    matrix = (words.conj().reshape(size**2, -1) @ np.reshape(images, (size**2, -1)).T).real / size
+    return np.where(np.abs(matrix - matrix.round()) < ROUNDING, matrix.round(), matrix) + 0.0
+
+
+def superoperator(matrix: np.ndarray) -> np.ndarray:
+    """S such that a transfer matrix takes ρ to Σ S[a, b, c, d] ρ[c, d]."""
+    words = word_matrices(len(matrix).bit_length() // 2)
+    return np.einsum("pab,pq,qdc->abcd", words, matrix, words) / words.shape[-1]
+
+
+def kraus_operators(matrix: np.ndarray) -> np.ndarray | None:
+    """(operators, 2ᵏ, 2ᵏ) of a transfer matrix, or None if it is not completely positive."""
+    images = superoperator(matrix)
+    weights, vectors = np.linalg.eigh(images.transpose(0, 2, 1, 3).reshape(matrix.shape))
+    if weights[0] < -1e-9:
+        return None
+    kept = weights > ROUNDING
+    return (vectors[:, kept] * np.sqrt(weights[kept])).T.reshape(-1, *images.shape[:2])

@@ -1,0 +1,127 @@
+"""The simulator on its own, against dense transfer matrices multiplied out."""
+
+from functools import reduce
+
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import expm
+
+from qgnn import InputError
+from qgnn.engines.circuit import Rotation, Source
+from qgnn.engines.pauli.fusing.blocks import fuse
+from qgnn.engines.pauli.fusing.primitives import Noisy, Transfer, preparation
+from qgnn.engines.pauli.planning.program import Program
+from qgnn.engines.pauli.running import execute
+from qgnn.engines.pauli.running.execute import simulate
+from qgnn.engines.pauli.running.jobs import Jobs
+from qgnn.noise.maps import PAULIS
+from qgnn.noise.stack import UNIT, Pattern
+from tests.oracle import assert_same
+
+VARIANTS, RATES = 3, 6
+
+
+def random_primitives(rng, wires):
+    for _ in range(rng.integers(1, 25)):
+        on = tuple(rng.permutation(wires)[: rng.choice([1, 1, 2, 2, 3])].tolist())
+        size, kind = 4 ** len(on[:2]), rng.random()
+        matrix = np.eye(size) * 0.8 + 0.3 * rng.normal(size=(size, size)) * (rng.random((size, size)) < 0.15)
+        if kind < 0.5:
+            word = tuple(rng.integers(1, 4, len(on)).tolist())
+            yield Rotation(on, word, Source(int(rng.integers(-1, 5)), rng.normal(), rng.normal()))
+        elif kind < 0.7:
+            yield Transfer(on[:2], matrix)
+        else:
+            entries = [
+                (row, column, int(rng.integers(UNIT, 3))) for row, column in np.argwhere(matrix).tolist()
+            ]
+            yield Noisy(on[:2], Pattern(tuple(entries), int(rng.choice([0, 3]))))
+
+
+def brute_force(primitives, wires, values, rates):
+    state = reduce(np.multiply.outer, [np.array([1.0, 0, 0, 1])] * wires)
+    for primitive in primitives:
+        width = len(primitive.wires)
+        if isinstance(primitive, Rotation):
+            position, scale, offset = primitive.angle
+            angle = offset + (scale * values[position] if position >= 0 else 0)
+            unitary = expm(-0.5j * angle * reduce(np.kron, PAULIS[list(primitive.word)]))
+            words = reduce(np.kron, [PAULIS] * width)
+            matrix = np.einsum("pab,qba->pq", words, unitary @ words @ unitary.conj().T).real / 2**width
+        elif isinstance(primitive, Transfer):
+            matrix = primitive.matrix
+        else:
+            matrix = np.zeros((4**width, 4**width), rates.dtype)
+            for row, column, k in primitive.pattern.entries:
+                matrix[row, column] = 1 if k == UNIT else rates[primitive.pattern.first + k]
+        moved = np.moveaxis(state, primitive.wires, range(width))
+        state = np.moveaxis(
+            (matrix @ moved.reshape(4**width, -1)).reshape(moved.shape), range(width), primitive.wires
+        )
+    return state
+
+
+@pytest.fixture(params=[1, 2], ids=["one thread", "two threads"])
+def threads(request, monkeypatch):
+    monkeypatch.setattr("qgnn.engines.pauli.running.numba_executor._NUMBERS_WORTH_THREADS", 0)
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_networks_in_one_batch(seed, threads, monkeypatch):
+    rng, wires = np.random.default_rng(seed), 1 + seed % 6
+    circuits = [list(random_primitives(rng, wires)) for _ in range(2)]
+    words = rng.choice([0, 0, 1, 2, 3], (1 + seed % 4, wires)).astype(np.int8)
+    programs = [
+        Program(fuse([*map(preparation, range(wires)), *one]), np.arange(wires), words) for one in circuits
+    ]
+    rows, owners = rng.integers(0, 4, (1 + seed % 3, 1 + seed % 7)), np.array([0, 1, 1, 0])
+    variants = rng.integers(0, VARIANTS, len(rows))
+    weights, features = (
+        torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in ((len(rows), 3), (4, 2))
+    )
+    jobs = Jobs([programs[owner] for owner in owners], rows, variants)
+    rates = rng.uniform(-0.7, 0.7, (VARIANTS, RATES, 2)) @ [1, 1j if seed % 3 == 2 else 0]
+
+    outputs = simulate(jobs, rates, [weights], features)
+    for (member, sample), row in np.ndenumerate(rows):
+        values = [*weights[member].tolist(), *features[row].tolist()]
+        expected = brute_force(circuits[owners[row]], wires, values, rates[variants[member]])[tuple(words.T)]
+        assert_same(outputs[member, sample].to(torch.complex128), expected, 1e-11)
+    arguments = rates if seed % 3 == 2 else torch.tensor(rates, requires_grad=True), weights, features
+    assert torch.autograd.gradcheck(lambda r, w, f: simulate(jobs, r, [w], f), arguments, fast_mode=True)
+    with torch.no_grad():
+        assert_same(simulate(jobs, rates, [weights], features), outputs, 0)
+    monkeypatch.setattr(execute, "needs_torch_executor", lambda tensor: True)
+    assert_same(simulate(jobs, rates, [weights], features), outputs, 1e-11)
+
+
+def chain(wires):
+    rotations = [Rotation((wire, wire + 1), (1, 2), Source(0, 1.0)) for wire in range(wires - 1)]
+    return (
+        fuse([*map(preparation, range(wires)), *rotations]),
+        np.arange(wires),
+        np.full((1, wires), 3, np.int8),
+    )
+
+
+def test_cost_follows_a_networks_width_and_not_its_wires():
+    assert Program(*chain(60)).multiply_adds < 3 * Program(*chain(30)).multiply_adds < 10_000
+
+
+def test_the_memory_limit_can_be_set(monkeypatch):
+    monkeypatch.setenv("QGNN_MEMORY_LIMIT_GB", "1e-6")
+    with pytest.raises(InputError, match="would need about"):
+        Program(*chain(30))
+
+
+def test_the_torch_executor_keeps_every_tensor_on_the_device():
+    jobs = Jobs([Program(*chain(4))], np.zeros((2, 3), int), np.zeros(2, int))
+    weights = torch.empty(2, 1, dtype=torch.float64, device="meta", requires_grad=True)
+    outputs = simulate(jobs, np.empty((1, 0)), [weights], weights.new_empty(1, 0))
+    assert outputs.shape == (2, 3, 1)
+    assert torch.autograd.grad(outputs.sum(), weights)[0].device.type == "meta"
