@@ -6,6 +6,8 @@ Names load on first use, so that ``qgnn --help`` and ``qgnn.theory`` do not wait
 from importlib import import_module
 from typing import Any
 
+from qgnn.safe_noise import allow_noise_in_checkpoints
+
 _HOMES = {
     "InputError": "qgnn.errors",
     "Noise": "qgnn.noise",
@@ -18,6 +20,8 @@ _HOMES = {
     "stack": "qgnn.models",
 }
 __all__ = [*_HOMES, "theory"]
+
+allow_noise_in_checkpoints()
 
 
 def __getattr__(name: str) -> Any:

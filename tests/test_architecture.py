@@ -19,6 +19,7 @@ MAY_IMPORT = {
     "qgnn.pinned_imports": set(),
     "qgnn.user_code": {"qgnn.pinned_imports"},
     "qgnn.noise": set(),
+    "qgnn.safe_noise": {"qgnn.noise"},
     "qgnn.theory": set(),
     "qgnn.simulator": set(),
     "qgnn.data": set(),

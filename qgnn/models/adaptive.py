@@ -13,13 +13,14 @@ from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule,
 from qgnn.data.keys import is_tied, repeat_by_chance
 from qgnn.errors import InputError
 from qgnn.layer import NoisyTorchLayer
+from qgnn.models.loading import CheckedLoading
 from qgnn.models.readouts import Readout
 
 _SIZES = ("n_features", "n_qubits", "elements")
 _METADATA = "qgnn"
 
 
-class AdaptiveModel(pl.LightningModule):
+class AdaptiveModel(CheckedLoading):
     """The part of ``QuantumModel`` that depends on the data."""
 
     circuit: NoisyTorchLayer

@@ -208,6 +208,7 @@ class QuantumModel(AdaptiveModel):
             gradient.mul_(factors.view(-1, *[1] * (gradient.ndim - 1)) if self.stacked else factors[0])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
         sampler = self.circuit.sampler
         checkpoint["qgnn"] = checkpoints.header(self) | ({"shots": sampler.state_dict()} if sampler else {})
         self._save_history(checkpoint)

@@ -13,14 +13,13 @@ import torch
 from qgnn.errors import InputError, check_choice, check_integer, check_number
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.base import QuantumModel
-from qgnn.models.loading import CheckedLoading
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
 from qgnn.models.saved_code import add_code
 from qgnn.noise import Noise
 from qgnn.user_code import UserCode, home_of, is_file
 
 
-class QuantumCircuitModel(QuantumModel, CheckedLoading):
+class QuantumCircuitModel(QuantumModel):
     """Trains any PennyLane circuit on a table.
 
     Args:

@@ -14,11 +14,7 @@ from pytorch_lightning.utilities.model_helpers import _restricted_classmethod
 from qgnn.checksums import ZIP_SIGNATURE, is_whole_zip
 from qgnn.errors import InputError
 from qgnn.models.saved_code import SavedCode, add_code
-from qgnn.noise import Noise
 from qgnn.user_code import UserCode
-
-# A user's module may keep one among its hyperparameters. It is plain data, and loading it runs nothing.
-torch.serialization.add_safe_globals([Noise])
 
 
 def parse_checkpoint(content: bytes, name: object, weights_only: bool = True) -> dict[str, Any]:

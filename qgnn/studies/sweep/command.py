@@ -41,10 +41,12 @@ def run(args: argparse.Namespace) -> int:
 
     sweep = load_sweep(args.sweep, parse_overrides(args.overrides))
 
-    from qgnn.studies.report.build import write_report
+    from qgnn.studies.report.build import REPORT, write_report
+    from qgnn.studies.report.page import check_page
     from qgnn.studies.sweep.engine import run_sweeps
     from qgnn.studies.sweep.results import count_runs
 
+    check_page(args.out / REPORT)
     failures = run_sweeps({"": sweep}, args.out, args.workers, args.scheduler, args.controls)
     total = count_runs(args.out)
     for failure in failures[:_FAILURES_SHOWN]:

@@ -8,7 +8,6 @@ import pickle
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -33,11 +32,10 @@ class Failed(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """A stack's configs, its data (None to build it from them) and the files of the user's code."""
+    """A stack's configs, and its data, or None to build that from them."""
 
     configs: list[dict[str, Any]]
     datamodule: pl.LightningDataModule | None
-    code: list[Path]
 
 
 @dataclass(frozen=True)

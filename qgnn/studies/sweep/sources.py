@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import json
-import pkgutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -17,10 +15,8 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import SPLITS, History, Molecules, Samples, Split, SplitDataModule, samples_of
 from qgnn.errors import InputError
-from qgnn.runs import build_datamodule, build_model
+from qgnn.runs import build_datamodule
 from qgnn.runs.building import seed_globally
-
-_LIBRARIES = {"qgnn", "datamodules", "callbacks", "torch", "torch_geometric", "pytorch_lightning"}
 
 
 def digest(content: object) -> str:
@@ -50,15 +46,6 @@ def data_fingerprint(datamodule: pl.LightningDataModule) -> list[str]:
     """Digests of the files that a datamodule declares or, without any, of its samples."""
     files = datamodule.source_files() if isinstance(datamodule, SplitDataModule) else []
     return file_digests(files) or [_samples_digest(samples_of(datamodule, split)) for split in SPLITS]
-
-
-def code_files(config: dict[str, Any]) -> list[Path]:
-    """The user's own code in a config: a circuit's file, and the modules of classes that it names."""
-    own = [path for path in _class_paths(config) if path.partition(".")[0] not in _LIBRARIES]
-    modules = (inspect.getmodule(pkgutil.resolve_name(path)) for path in own)
-    files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
-    files += getattr(build_model(config), "source_files", list)()
-    return list(dict.fromkeys(files))
 
 
 def file_digests(paths: Iterable[Path]) -> list[str]:
@@ -111,16 +98,6 @@ def copied_loaders(original: pl.LightningDataModule) -> pl.LightningDataModule:
 
 def _nothing(stage: str | None = None) -> None:
     pass
-
-
-def _class_paths(node: object) -> Iterator[str]:
-    if isinstance(node, dict):
-        if isinstance(node.get("class_path"), str):
-            yield node["class_path"]
-        node = list(node.values())
-    if isinstance(node, list):
-        for child in node:
-            yield from _class_paths(child)
 
 
 def _samples_digest(samples: Samples | None) -> str:

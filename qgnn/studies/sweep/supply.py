@@ -58,7 +58,7 @@ class Supply:
         group = stack[0].group
         if sources.file_digests(group.code) != list(group.code.values()):
             raise InputError(f"{' or '.join(map(str, group.code))} changed during the sweep; run it again")
-        return Job([task.config for task in stack], self._for_worker(stack, remote), list(group.code))
+        return Job([task.config for task in stack], self._for_worker(stack, remote))
 
     def _for_worker(self, stack: Sequence[Task], remote: bool) -> pl.LightningDataModule | None:
         group = stack[0].group

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import shlex
 import sys
+from typing import Any
 
 from qgnn.studies.sweep.command import add_runner_arguments
 
@@ -34,7 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from qgnn.runs.config import find_config, parse_config
+    from qgnn.runs.layers import Layers
+
+    with Layers("fit", args.config, None, args.overrides).running() as config:
+        return _tune(args, config)
+
+
+def _tune(args: argparse.Namespace, config: dict[str, Any]) -> int:
     from qgnn.studies.sweep.crossval import CrossValidation
     from qgnn.studies.sweep.plan import Planner
     from qgnn.studies.sweep.runner import Runner
@@ -43,7 +50,6 @@ def run(args: argparse.Namespace) -> int:
 
     runner, planner = Runner(args.out, args.workers, args.scheduler), Planner()
     validation = CrossValidation(args.folds, args.repeats)
-    config = parse_config([find_config(name) for name in args.config], args.overrides)
     study = Study(planner, config, {}, validation, args.choose, args.values)
     study.check_data(runner)
     output.check_folder(args.out)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import math
-import shutil
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -13,34 +12,31 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from qgnn.errors import InputError
-from qgnn.files import atomic_write
 from qgnn.runs.folder import config_text
 from qgnn.studies.report import style
-from qgnn.studies.report.page import Block, Notice, Picture, Section, write_page
+from qgnn.studies.report.page import Block, Notice, Picture, Section, check_page, write_page
+from qgnn.studies.sweep.ownership import check_ours
 from qgnn.studies.sweep.plan import noise_of
-from qgnn.studies.sweep.store import CHECKPOINT, FORMAT, replace_file, writing_to
+from qgnn.studies.sweep.store import CHECKPOINT, FORMAT, replace_file
 from qgnn.studies.tune import wording
 from qgnn.studies.tune.search import Scan
 from qgnn.studies.tune.study import Result
 
 CONFIG, MODEL, NUMBERS, PAGE = "tuned.yaml", "tuned.ckpt", "tune.json", "tune.html"
+_PICTURE = "cross_validation"
 _CONTROL_LINES = (("training mean", ":"), ("ridge", "--"), ("weight decay", "-."))
 
 
 def check_folder(out: Path) -> None:
-    for name in (CONFIG, MODEL, PAGE):
-        if (out / name).exists() and not (out / NUMBERS).exists():
-            raise InputError(f"{out / name} was not written by qgnn tune; move it, or change --out")
+    check_ours(out, [CONFIG, MODEL, NUMBERS])
+    check_page(out / PAGE, [_PICTURE])
 
 
 def write_result(result: Result, out: Path) -> None:
     replace_file(out / NUMBERS, json.dumps(_finite(numbers(result)), indent=1) + "\n")
     replace_file(out / CONFIG, config_text(result.choice.task.config))
-    with writing_to(out):
-        with atomic_write(out / MODEL) as draft:
-            shutil.copyfile(result.folders["tuned"] / CHECKPOINT, draft)
-        _write_page(result, out / PAGE)
+    replace_file(out / MODEL, (result.folders["tuned"] / CHECKPOINT).read_bytes())
+    _write_page(result, out / PAGE)
 
 
 def numbers(result: Result) -> dict[str, Any]:
@@ -82,7 +78,7 @@ def _write_page(result: Result, path: Path) -> None:
         f"Mean ± one standard deviation over {validation.folds} folds × {validation.repeats} repeats of the "
         "training set. Level lines are the controls' held-out errors on the same folds."
     )
-    picture = Picture("cross_validation", caption, [partial(_draw_scan, result, scan) for scan in scans])
+    picture = Picture(_PICTURE, caption, [partial(_draw_scan, result, scan) for scan in scans])
     sections = [
         Section(
             "Test errors and controls", [" ".join(wording.verdict(result)), wording.comparison_table(result)]

@@ -2,13 +2,15 @@
 
 import csv
 import json
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 import torch
 
-from qgnn import InputError, Noise, QuantumCircuitModel
+from qgnn import InputError, Noise, QuantumCircuitModel, QuantumRegressor
 from qgnn.studies.sweep.results import count_runs, load_runs
 from tests.projects import forget_imports_from, run_config, unpack_format_1
 
@@ -49,6 +51,8 @@ def test_zeroed_weights_are_refused_wherever_a_checkpoint_is_opened(qgnn, tmp_pa
     with pytest.raises(InputError, match="checksums"):
         run.load_model()
     with pytest.raises(InputError, match="checksums"):
+        QuantumRegressor.load_from_checkpoint(run.folder / "model.ckpt")
+    with pytest.raises(InputError, match="checksums"):
         QuantumCircuitModel.load_from_checkpoint("ring.ckpt")
     with open("ring.ckpt", "rb") as file, pytest.raises(InputError, match="checksums"):
         QuantumCircuitModel.load_from_checkpoint(file)
@@ -62,6 +66,13 @@ def test_a_users_module_may_keep_a_noise_in_its_hyperparameters(qgnn, tmp_path):
     assert qgnn("test --ckpt_path", fit.folder).summary["test_mse"] == pytest.approx(fit.summary["test_mse"])
     assert qgnn("fit --trainer.max_epochs=3 --ckpt_path", fit.folder).summary["epochs"] == 3
     forget_imports_from(tmp_path)
+
+
+@pytest.mark.parametrize("imports", ["qgnn, pytorch_lightning", "pytorch_lightning, qgnn"])
+def test_importing_qgnn_is_enough_to_load_a_saved_noise(tmp_path, imports):
+    torch.save(Noise(beta=0.25), tmp_path / "saved.ckpt")
+    script = f"import {imports}, torch, sys; assert torch.load(sys.argv[1], weights_only=True).beta == 0.25"
+    subprocess.run([sys.executable, "-c", script, tmp_path / "saved.ckpt"], check=True)
 
 
 def test_every_format_1_checkpoint_predicts_as_it_did(qgnn, tmp_path):

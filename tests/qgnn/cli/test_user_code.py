@@ -218,3 +218,22 @@ def test_a_format_1_checkpoint_finds_its_circuit_and_does_not_choose_between_two
     assert "does not say whether" in qgnn(line).err
     assert not Path("ran").exists()
     assert qgnn(f"{line} --model.circuit={old}/ring.py:circuit").status == 0
+
+
+def test_tuning_a_runs_config_uses_that_runs_code(qgnn, train, enter):
+    run, error = train("file")
+    write_impostors(enter("elsewhere"))
+    assert (
+        qgnn(f"tune -c {run}/config.yaml --values 0.1 --folds 2 --repeats 1 --workers 1 --out t").status == 0
+    )
+    assert json.loads(Path("t/tune.json").read_text())["test_mse"]["noiseless"] == pytest.approx(error)
+    assert not Path("ran").exists()
+
+
+def test_a_subclass_that_a_script_saved_is_checked_too(qgnn, enter):
+    subclass = "import qgnn\n\n\nclass Mine(qgnn.QuantumRegressor): ...\n"
+    sys.path.append(str(write_project(enter("project"), mine=subclass)))
+    torch.save(import_module("mine").Mine(n_layers=1).standalone_checkpoint(), "model.ckpt")
+    write_project(enter("project"), mine=TRIPWIRE + subclass)
+    assert "mine.py has changed" in qgnn("test -c diabetes --ckpt_path model.ckpt").err
+    assert not Path("ran").exists()

@@ -104,7 +104,8 @@ def test_a_cut_manifest_is_written_again(folder):
             ("reproduce --only fig2 --quick", name)
             for name in ("report.html", "claims.md", "figures/fig2.pdf")
         ),
-        *((TUNE, name) for name in ("tune.json", "figures/cross_validation.png")),
+        *((TUNE, name) for name in ("tune.json", "tuned.ckpt", "figures/cross_validation.png")),
+        ("sweep demo", "report.html"),
     ],
 )
 def test_other_studies_replace_no_file_of_the_users(tmp_path, capsys, command, name):
@@ -113,3 +114,13 @@ def test_other_studies_replace_no_file_of_the_users(tmp_path, capsys, command, n
     assert main([*command.split(), "--out", str(tmp_path)]) == 2
     assert f"{name} was not written by" in capsys.readouterr().err
     assert (tmp_path / name).read_text() == "mine"
+    assert not (tmp_path / "runs").exists(), "refused before any training"
+
+
+@pytest.mark.parametrize("name", ["tuned.yaml", "tuned.ckpt", "tune.html"])
+def test_tuning_again_keeps_a_file_that_the_user_has_put_in_place_of_ours(tmp_path, name):
+    folder = unpack_format_1(tmp_path) / "tune"
+    (folder / name).write_text("mine")
+    before = contents(folder)
+    assert main([*TUNE.split(), "--out", str(folder)]) == 2
+    assert contents(folder) == before
