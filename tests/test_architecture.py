@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-SIMULATION = {"qgnn.noise", "qgnn.simulator", "qgnn.layer"}
+SIMULATION = {"qgnn.noise", "qgnn.engines", "qgnn.compiler", "qgnn.layer"}
 STORED = {"qgnn.checksums", "qgnn.pinned_imports", "qgnn.user_code"}
 TRAINING = SIMULATION | STORED | {"qgnn.data", "qgnn.internals", "qgnn.models"}
 MAY_IMPORT = {
@@ -21,10 +21,11 @@ MAY_IMPORT = {
     "qgnn.noise": set(),
     "qgnn.safe_noise": {"qgnn.noise"},
     "qgnn.theory": set(),
-    "qgnn.simulator": set(),
+    "qgnn.engines": {"qgnn.noise"},
+    "qgnn.compiler": {"qgnn.noise", "qgnn.engines"},
     "qgnn.data": set(),
     "qgnn.layer": SIMULATION,
-    "qgnn.device": SIMULATION,
+    "qgnn.device": SIMULATION - {"qgnn.layer"},
     "qgnn.models": TRAINING,
     "qgnn.runs": TRAINING,
     "qgnn.studies": TRAINING | {"qgnn.runs", "qgnn.theory"},
@@ -35,7 +36,9 @@ MAY_IMPORT = {
 OURS = ("qgnn", "datamodules", "callbacks")
 ONLY_LIBRARIES = {
     "qgnn.theory": {"numpy", "scipy"},
-    "qgnn.simulator": {"numpy", "torch", "numba", "llvmlite"},
+    "qgnn.noise": {"numpy"},
+    "qgnn.engines": {"numpy", "torch", "numba", "llvmlite", "cachetools"},
+    "qgnn.compiler": {"numpy", "torch", "pennylane"},
     "qgnn.layer": {"numpy", "torch", "pennylane", "cloudpickle"},
 }
 

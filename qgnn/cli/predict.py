@@ -45,7 +45,7 @@ def _predict(args: argparse.Namespace, config: Config, saved: SavedRun | None) -
     if write_predictions is None:
         raise InputError(f"data: {config['data']['class_path']} has no write_predictions method")
     model = restore_model(config, saved).eval()
-    out = args.out or _unused_name(f"{Path(source).stem}_predictions")
+    out = args.out or _unused_name(f"{Path(source.removesuffix('.gz')).stem}_predictions")
     out.parent.mkdir(parents=True, exist_ok=True)
     predicted, refused = write_predictions(model, out)
     print(f"Predicted {predicted:,} of {predicted + refused:,} rows into {out}")

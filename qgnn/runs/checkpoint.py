@@ -9,6 +9,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from qgnn.data import recall_history
 from qgnn.errors import InputError
 from qgnn.models.loading import parse_checkpoint
 from qgnn.models.saved_code import SavedCode, add_code
@@ -71,6 +72,7 @@ class SavedRun:
         return "optimizer_states" in self.contents
 
     def load_weights(self, model: pl.LightningModule) -> None:
+        recall_history(model, self.contents)
         model.on_load_checkpoint(self.contents)
         try:
             model.load_state_dict(self.contents["state_dict"], strict=model.strict_loading)
