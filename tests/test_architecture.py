@@ -2,14 +2,15 @@
 
 import ast
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-SIMULATION = {"qgnn.noise", "qgnn.engines", "qgnn.compiler", "qgnn.layer"}
+SIMULATION = {"qgnn.internals", "qgnn.noise", "qgnn.engines", "qgnn.compiler", "qgnn.layer"}
 STORED = {"qgnn.checksums", "qgnn.pinned_imports", "qgnn.user_code"}
-TRAINING = SIMULATION | STORED | {"qgnn.data", "qgnn.internals", "qgnn.models"}
+TRAINING = SIMULATION | STORED | {"qgnn.data", "qgnn.models"}
 MAY_IMPORT = {
     "qgnn.errors": set(),
     "qgnn.files": set(),
@@ -21,8 +22,8 @@ MAY_IMPORT = {
     "qgnn.noise": set(),
     "qgnn.safe_noise": {"qgnn.noise"},
     "qgnn.theory": set(),
-    "qgnn.engines": {"qgnn.noise"},
-    "qgnn.compiler": {"qgnn.noise", "qgnn.engines"},
+    "qgnn.engines": {"qgnn.noise", "qgnn.internals"},
+    "qgnn.compiler": {"qgnn.noise", "qgnn.internals", "qgnn.engines"},
     "qgnn.data": set(),
     "qgnn.layer": SIMULATION,
     "qgnn.device": SIMULATION - {"qgnn.layer"},
@@ -73,3 +74,13 @@ def test_a_part_imports_only_those_below_it(part):
 def test_the_lower_parts_know_few_libraries(part):
     imported = {name.split(".")[0] for name in imports_of(part)}
     assert imported - sys.stdlib_module_names - {"qgnn"} <= ONLY_LIBRARIES[part]
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"][
+        "packages"
+    ]
+    found = {
+        ".".join(path.parent.relative_to(ROOT).parts) for top in OURS for path in (ROOT / top).rglob("*.py")
+    }
+    assert set(listed) == found | {"qgnn.configs"}

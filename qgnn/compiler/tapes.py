@@ -21,7 +21,7 @@ from qgnn.compiler.recording import Recording
 from qgnn.compiler.skeleton import Parts, put_together, take_apart
 from qgnn.engines import ENGINE
 from qgnn.engines.memory import cached
-from qgnn.engines.transforms import is_transformed
+from qgnn.internals.of_torch import is_transformed
 
 
 def run_tape(tape: QuantumScript, target: Target, samples: int) -> tuple[torch.Tensor, Outputs]:

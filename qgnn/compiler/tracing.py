@@ -12,10 +12,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
-from qgnn.engines.transforms import is_transformed
+from qgnn.internals.of_torch import (
+    DispatchMode,
+    is_transformed,
+    outside_function_modes,
+    tree_flatten,
+    tree_leaves,
+    tree_map_only,
+)
 
 _METADATA = {
     *("shape", "size", "ndim", "dim", "numel", "__len__", "dtype", "device", "layout", "requires_grad"),
@@ -128,7 +133,7 @@ class Tracer(TorchFunctionMode):
 
     def check_constant(self, tensor: torch.Tensor) -> None:
         """Gives up if a tensor that is taken as a constant has a gradient, or a followed tensor's memory."""
-        with torch._C.DisableTorchFunction():
+        with outside_function_modes():
             if is_transformed() or tensor.requires_grad or _address(tensor) in self._addresses:
                 self.is_complete = False
 
@@ -242,21 +247,17 @@ def _address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
-class Witness(TorchDispatchMode):
+class Witness(DispatchMode):
     """Notices an operation on a followed tensor that the tracer cannot see, as in ``vmap`` or TorchScript."""
 
     def __init__(self, tracer: Tracer) -> None:
         super().__init__()
         self._tracer = tracer
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # It would import dynamo, which takes longer than a short fit.
-
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         tracer = self._tracer
         for leaf in () if tracer.is_following else tree_leaves((args, kwargs)):
             if isinstance(leaf, torch.Tensor):
                 tracer.check_constant(leaf)
-        with torch._C.DisableTorchFunction():
+        with outside_function_modes():
             return func(*args, **(kwargs or {}))

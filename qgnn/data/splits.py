@@ -106,8 +106,10 @@ class SplitDataModule(pl.LightningDataModule):
 
     def train_dataloader(self) -> Batches:
         trainer = self.trainer
-        seeds = getattr(trainer.lightning_module, "seeds", (0,)) if trainer else (0,)
+        seeds: Sequence[int] | None = getattr(trainer.lightning_module, "seeds", (0,)) if trainer else (0,)
         shard = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
+        if trainer and trainer.overfit_batches:  # type: ignore[attr-defined]
+            seeds = None
         return Batches(self._required("train"), self.batch_size, seeds, self.member_rows("train"), shard)
 
     def val_dataloader(self) -> Batches | list[Batches]:

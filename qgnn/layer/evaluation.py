@@ -11,7 +11,6 @@ import numpy as np
 import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
-from torch.utils._pytree import tree_leaves
 
 from qgnn.compiler.backends import Backend
 from qgnn.compiler.bindings import batch_error
@@ -21,7 +20,7 @@ from qgnn.compiler.shots import ShotSampler
 from qgnn.compiler.skeleton import take_apart
 from qgnn.compiler.tapes import run_parts
 from qgnn.engines.memory import cached
-from qgnn.engines.transforms import is_transformed
+from qgnn.internals.of_torch import is_transformed, tree_leaves
 from qgnn.layer.function import Grouping, make_tape, with_samples_checked
 
 Weights = Mapping[str, torch.Tensor]

@@ -20,6 +20,7 @@ from qgnn.compiler.placement import Target, with_noise
 from qgnn.compiler.shots import ShotSampler
 from qgnn.engines.circuit import Piece
 from qgnn.errors import InputError, check_choice, check_integer
+from qgnn.internals.of_torch import own_parameters
 from qgnn.layer.evaluation import Evaluation, Measured
 from qgnn.layer.function import stock_shaped
 from qgnn.noise import Noise
@@ -184,7 +185,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
 
     def __getattr__(self, name: str) -> Any:
         # TorchLayer asks the QNode first, which would hide a weight with the name of one of its attributes.
-        parameters = self.__dict__.get("_parameters", ())
+        parameters = own_parameters(self)
         return parameters[name] if name in parameters else super().__getattr__(name)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> NoisyTorchLayer:

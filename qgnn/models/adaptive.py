@@ -136,8 +136,10 @@ class AdaptiveModel(CheckedLoading):
         self.build()
         self.circuit.sampler = sampler
         for name, parameter in list(self.named_parameters()):
-            # Parameters of unchanged shape stay: the user may have set them, or made an optimizer of them.
-            if name in before and before[name].shape == parameter.shape:
+            # The objects stay, since LightningCLI has made its optimizer of them. So do values that fit.
+            if name in before:
+                if before[name].shape != parameter.shape:
+                    before[name].data, before[name].grad = parameter.data, None
                 owner, _, attribute = name.rpartition(".")
                 self.get_submodule(owner).register_parameter(attribute, before[name])
         self.circuit.noise = noise

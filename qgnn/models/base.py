@@ -14,6 +14,8 @@ import torch
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import unpack
 from qgnn.errors import InputError, check_choice, check_integer
+from qgnn.internals.of_lightning import cli_class_keys
+from qgnn.internals.of_torch import own_modules, own_parameters
 from qgnn.models import checkpoints
 from qgnn.models.adaptive import AdaptiveModel
 from qgnn.models.one_by_one import evaluate_one_by_one
@@ -42,6 +44,7 @@ class QuantumModel(AdaptiveModel):
         check_choice("model.loss", settings["loss"], ("mse", "surrogate"))
         noise = Noise.of(settings["noise"])
         self.save_hyperparameters(settings | {"noise": noise.as_dict(), "seed": int(settings["seed"])})
+        self._cli_keys = cli_class_keys()
         self.optimizer_factory: Callable[[Iterable[torch.nn.Parameter]], Any] | None = None
         self.build()
         self.set_members([settings["seed"]], [noise], stacked=False)
@@ -83,9 +86,8 @@ class QuantumModel(AdaptiveModel):
     @property
     def _is_two_parts(self) -> bool:
         """Whether ``circuit`` and ``readout`` hold all the parameters themselves."""
-        return len(self._modules) == 2 and not (
-            self._parameters or self.circuit._modules or self.readout._modules
-        )
+        parts = own_modules(self).values()
+        return len(parts) == 2 and not own_parameters(self) and not any(map(own_modules, parts))
 
     def _own_parameters(self) -> dict[str, Any]:
         """As ``named_parameters``, which takes as long as simulating ten molecules."""
@@ -93,8 +95,8 @@ class QuantumModel(AdaptiveModel):
             return dict(self.named_parameters())
         return {
             f"{owner}.{name}": value
-            for owner, module in self._modules.items()
-            for name, value in module._parameters.items()  # type: ignore[union-attr]
+            for owner, module in own_modules(self).items()
+            for name, value in own_parameters(module).items()
         }
 
     def circuit_parameters(self) -> list[torch.nn.Parameter]:
@@ -212,6 +214,8 @@ class QuantumModel(AdaptiveModel):
         sampler = self.circuit.sampler
         checkpoint["qgnn"] = checkpoints.header(self) | ({"shots": sampler.state_dict()} if sampler else {})
         self._save_history(checkpoint)
+        if "hyper_parameters" in checkpoint:
+            checkpoint["hyper_parameters"] = checkpoint["hyper_parameters"] | self._cli_keys
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoints.check_header(checkpoint)

@@ -78,7 +78,8 @@ class QuantumRegressor(QuantumModel):
         rng = np.random.default_rng(settings["seed"])
         start = torch.from_numpy(rng.standard_normal((settings["n_layers"], 2 * settings["n_qubits"])))
         self.circuit = NoisyTorchLayer(
-            qml.QNode(reuploading_circuit, qml.device("default.mixed", wires=settings["n_qubits"])),
+            # The device only supplies the wires, and default.mixed takes no more than 23.
+            qml.QNode(reuploading_circuit, qml.device("default.qubit", wires=settings["n_qubits"])),
             {"weights": start.shape},
             backend=settings["backend"],
             init_method={"weights": start},

@@ -54,7 +54,9 @@ class SavedRun:
         if _KEY in self.contents:
             return deepcopy(self.contents[_KEY]["config"])
         if "qgnn" in self.contents:
-            arguments = deepcopy(self.contents["hyper_parameters"])
+            # LightningCLI's own keys start with an underscore.
+            saved = deepcopy(self.contents["hyper_parameters"])
+            arguments = {name: value for name, value in saved.items() if not name.startswith("_")}
             return {"model": {"class_path": self.contents["qgnn"]["class_path"], "init_args": arguments}}
         return {}
 

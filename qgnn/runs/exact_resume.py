@@ -17,7 +17,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch.utils.data import IterableDataset
 
 from qgnn.errors import InputError
-from qgnn.internals import FitLoop, Position, is_mid_epoch
+from qgnn.internals.of_lightning import FitLoop, Position, is_mid_epoch
 from qgnn.runs.random_state import random_state, same_draws, set_random_state
 
 _KEY = "qgnn_resume"

@@ -9,7 +9,7 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from qgnn.internals import FitLoop
+from qgnn.internals.of_lightning import FitLoop
 
 
 def random_state(trainer: pl.Trainer) -> dict[str, Any]:

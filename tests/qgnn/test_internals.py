@@ -8,8 +8,8 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities import CombinedLoader
 
-from qgnn import internals
-from qgnn.internals import FitLoop, Position, is_mid_epoch
+from qgnn.internals import of_lightning
+from qgnn.internals.of_lightning import FitLoop, Position, is_mid_epoch
 from tests.classical import Network, Points, quiet_trainer
 
 
@@ -17,7 +17,7 @@ def test_every_private_member_still_exists():
     """Assigning to one that has been renamed would raise no error."""
     trainer = quiet_trainer()
     owners = [trainer.fit_loop, trainer.fit_loop.epoch_loop, CombinedLoader([]), FitLoop(trainer)]
-    nodes = ast.walk(ast.parse(inspect.getsource(internals)))
+    nodes = ast.walk(ast.parse(inspect.getsource(of_lightning)))
     names = {
         node.attr
         for node in nodes

@@ -147,3 +147,10 @@ def test_a_config_that_includes_itself_is_refused(qgnn):
     Path("c.yaml").write_text("config: c.yaml")
     done = qgnn("fit -c diabetes -c c.yaml")
     assert done.status == 2 and "c.yaml includes itself" in done.err
+
+
+def test_flags_are_bounded_where_a_checkpoint_names_the_users_code(qgnn):
+    Path("mine.py").write_text("from qgnn import QuantumRegressor\nclass Mine(QuantumRegressor): pass")
+    first = qgnn(f"fit -c table {SHORT} --data.features=[x] --data.target=NO --model=mine.Mine")
+    done = qgnn("test --ckpt_path", first.folder, "--gap.epochs", RUNAWAYS["self"][0])
+    assert done.status == 2 and "refers to itself" in done.err

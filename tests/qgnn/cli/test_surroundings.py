@@ -100,7 +100,12 @@ def test_several_processes_are_still_left_to_slurm(qgnn, monkeypatch):
         assert isinstance(trainer.strategy.cluster_environment, SLURMEnvironment)
 
 
-def test_a_circuit_that_is_too_wide_is_refused_and_leaves_no_folder(qgnn):
-    done = qgnn("fit -c diabetes --model.n_qubits=20")
+def test_a_wide_and_shallow_circuit_runs(qgnn):
+    assert qgnn(FIT, "--model.n_qubits=30").summary["n_params"] == 60
+
+
+@pytest.mark.parametrize("wires", [20, 30, 64])
+def test_a_circuit_that_is_too_wide_is_refused_and_leaves_no_folder(qgnn, wires):
+    done = qgnn(f"fit -c diabetes --model.n_qubits={wires}")
     assert done.status == 2 and "above the limit" in done.err
     assert not list(Path("runs/diabetes").iterdir())

@@ -6,7 +6,7 @@ from qgnn import QuantumRegressor
 from tests.classical import quiet_trainer
 
 
-@pytest.mark.parametrize("batch_size", [None])
+@pytest.mark.parametrize("batch_size", [None, 8])
 def test_overfit_batches_trains_on_the_same_first_batch_every_epoch(batch_size):
     seen = []
 

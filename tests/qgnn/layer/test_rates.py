@@ -103,10 +103,12 @@ def test_a_scale_that_makes_noise_unphysical_is_refused(settings):
         Noise(**settings)
 
 
-@pytest.mark.parametrize("outputs", [slice(None), slice(-1, None)], ids=["several outputs", "one"])
-def test_the_derivative_by_a_rate_is_pennylanes(outputs):
+@pytest.mark.parametrize("several", [False, True])
+def test_the_derivative_by_a_rate_is_pennylanes(several):
     def measured(inputs, weights):
-        return circuit(inputs, weights)[outputs]
+        probabilities, mean = circuit(inputs, weights)
+        qml.QueuingManager.remove(mean if several else probabilities)
+        return probabilities if several else mean
 
     layer, inputs, beta = layer_of(measured, 2, {"weights": 2}), samples(3, 1), samples(1)[0] / 5
     noise = StackNoise.of([Noise("amplitude_damping", beta.item())])

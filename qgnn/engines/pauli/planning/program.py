@@ -47,7 +47,7 @@ class Program:
             memory_limit(),
         )
         if not len(self.code):
-            check_memory(needed, "one sample of this circuit")
+            check_memory(needed, f"one sample of this circuit on {max(slots) + 1} wires")
         constants, kept, brief = self.code[layout.ALL_CONSTANTS : layout.PLAN_HEADER].tolist()
         self.outputs = len(words)
         self.nbytes = self.code.nbytes

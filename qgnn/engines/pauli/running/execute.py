@@ -10,7 +10,7 @@ import torch
 
 from qgnn.engines.pauli.running import numba_executor, torch_executor
 from qgnn.engines.pauli.running.jobs import FEATURES, VARIANT, Jobs
-from qgnn.engines.transforms import is_transformed
+from qgnn.internals.of_torch import has_storage, is_transformed
 
 _UNIT_SEED = np.ones((1, 1))
 
@@ -139,7 +139,7 @@ class _Simulation(torch.autograd.Function):
     def backward(ctx: Any, seeds: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         tensors = ctx.saved_tensors
         # The kernel's gradient has no graph for a second derivative, and takes one seed at a time.
-        if torch.is_grad_enabled() or not torch._C._has_storage(seeds):
+        if torch.is_grad_enabled() or not has_storage(seeds):
             on_torch, rates = partial(_on_torch, ctx.jobs, ctx.count), torch.as_tensor(ctx.rates)
             slopes, *gradients = torch.func.vjp(on_torch, rates, *tensors)[1](seeds)
             return None, None, slopes if ctx.needs_input_grad[2] else None, *gradients

@@ -1,4 +1,4 @@
-"""Every use of Lightning's private members. tests/qgnn/test_internals.py notices when they move."""
+"""Lightning's private members."""
 
 from __future__ import annotations
 
