@@ -26,6 +26,18 @@ from qgnn.runs.config import (
 )
 from qgnn.runs.importing import import_class, import_from_current_folder
 from qgnn.runs.parser import new_parser, short_parser_errors
+from qgnn.runs.run_config import RunConfig, _is_in_noise_list
+
+
+def load_config(base: str | Path | Config, overrides: Mapping[str, Any] | None = None) -> RunConfig:
+    """As ``resolve_config``, but typed."""
+    overrides = dict(overrides or {})
+    inner = {key: overrides.pop(key) for key in list(overrides) if _is_in_noise_list(key)}
+    return RunConfig.from_dict(resolve_config(base, overrides)).with_settings(inner)
+
+
+def as_plain(config: Any) -> Config:
+    return config.as_dict() if isinstance(config, RunConfig) else config
 
 
 def resolve_config(base: str | Path | Config, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -46,14 +58,15 @@ def resolve_config(base: str | Path | Config, overrides: Mapping[str, Any] | Non
     return config
 
 
-def seed_globally(config: Config) -> None:
-    seed = config["seed_everything"]
+def seed_globally(config: Any) -> None:
+    seed = as_plain(config)["seed_everything"]
     if seed is not False:
         pl.seed_everything(None if seed is True else seed, workers=True, verbose=False)
 
 
-def build_model(config: Config) -> pl.LightningModule:
+def build_model(config: Any) -> pl.LightningModule:
     """The model as the config gives it, before it has seen any data."""
+    config = as_plain(config)
     spec = config["model"]
     if is_quantum(config):
         # Its arguments are plain data, and a stack builds too many members to parse each one.
@@ -61,8 +74,9 @@ def build_model(config: Config) -> pl.LightningModule:
     return _instantiate(pl.LightningModule, spec)
 
 
-def build_datamodule(config: Config) -> pl.LightningDataModule | None:
+def build_datamodule(config: Any) -> pl.LightningDataModule | None:
     """None if the config has no ``data``, as when a model brings its own loaders."""
+    config = as_plain(config)
     return _instantiate(pl.LightningDataModule, config["data"]) if config["data"] else None
 
 

@@ -18,6 +18,7 @@ from qgnn.data import SPLITS, SplitDataModule
 from qgnn.errors import InputError
 from qgnn.models import QuantumModel, stack
 from qgnn.runs.building import (
+    as_plain,
     attach_optimizer,
     build_callbacks,
     build_datamodule,
@@ -28,9 +29,10 @@ from qgnn.runs.building import (
 from qgnn.runs.checkpoint import add_config
 from qgnn.runs.config import MEASUREMENTS, Config, import_class
 from qgnn.runs.inspection import solo_member
-from qgnn.runs.members import can_stack, member_settings, with_member
+from qgnn.runs.members import can_stack
 from qgnn.runs.progress import LossCurve
 from qgnn.runs.quiet import quiet_lightning
+from qgnn.runs.run_config import RunConfig
 from qgnn.runs.summary import measurements, summarise
 
 _MEASURING_SHARE = 0.02
@@ -52,7 +54,7 @@ class Outcome:
 
 
 def train_stack(
-    configs: list[Config],
+    configs: list[Any],
     datamodule: pl.LightningDataModule | None = None,
     on_epoch: Callable[[int, int], None] | None = None,
 ) -> list[Outcome]:
@@ -63,13 +65,14 @@ def train_stack(
         datamodule: takes the place of the configs' own.
         on_epoch: called with the epochs done and the epochs planned.
     """
-    config = configs[0]
+    configs = list(map(as_plain, configs))
     if len(configs) > 1:
-        if not can_stack(config):
+        keys = {RunConfig.from_dict(config).stack_key for config in configs}
+        if None in keys:
             raise InputError("this model, optimizer or trainer cannot be stacked; train one config at a time")
-        if any(with_member(other, *member_settings(config)) != config for other in configs):
+        if len(keys) > 1:
             raise InputError(
-                "stacked configs may differ only in model.seed, model.noise.beta and programming.sigma"
+                "stacked configs may differ only in model.seed, programming.sigma and noise rates"
             )
     with quiet_lightning(), isolate_rng(include_cuda=False):
         outcomes: dict[int, Outcome] = {}
