@@ -17,11 +17,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qgnn.studies.sweep.crossval import CrossValidation
-from qgnn.studies.sweep.plan import Planner
-from qgnn.studies.sweep.runner import Runner
+from qgnn.studies.scheduling.runner import Runner
+from qgnn.studies.scheduling.trials import Planner
 from qgnn.studies.tune import wording
 from qgnn.studies.tune.study import Result, Study, run_studies
+from qgnn.studies.validation.cross_validation import CrossValidation
 
 
 class Case(NamedTuple):

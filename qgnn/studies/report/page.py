@@ -10,8 +10,8 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from qgnn.studies.report.style import Panel, render_figure
-from qgnn.studies.sweep.ownership import check_ours
-from qgnn.studies.sweep.store import replace_file
+from qgnn.studies.storage.ownership import check_ours
+from qgnn.studies.storage.run_store import replace_file
 
 FIGURES = "figures"
 _SUFFIXES = (".png", ".pdf")

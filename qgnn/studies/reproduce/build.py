@@ -12,9 +12,9 @@ from qgnn.studies.reproduce.claims import AGREES, DIFFERS, NOT_MEASURED, TERMS, 
 from qgnn.studies.reproduce.exhibits import EXHIBITS, show
 from qgnn.studies.reproduce.plan import PCQM_SWEEP, QUICK_SHORTENING, Plan
 from qgnn.studies.reproduce.timing import TIMES_FILE
-from qgnn.studies.sweep.ownership import check_ours
+from qgnn.studies.storage.ownership import check_ours
+from qgnn.studies.storage.run_store import replace_file
 from qgnn.studies.sweep.results import load_runs
-from qgnn.studies.sweep.store import replace_file
 
 CLAIMS_FILE = "claims.md"
 PAPER = (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from qgnn.errors import InputError
 from qgnn.studies.reproduce.plan import Plan
-from qgnn.studies.sweep.store import replace_file
+from qgnn.studies.storage.run_store import replace_file
 
 TIMES_FILE, FORMAT = "times.json", 1
 

@@ -1,1 +1,1 @@
-"""Grids of runs, trained in stacks on local or cluster workers and kept in a content-addressed store."""
+"""A grid of runs: its file, running it, and writing and reading its folder."""

@@ -9,13 +9,13 @@ from typing import Any
 
 from qgnn.runs.config import as_flags
 from qgnn.runs.layers import Layers
-from qgnn.studies.sweep import listing
-from qgnn.studies.sweep.controls import Controls, fit_controls
-from qgnn.studies.sweep.crossval import CrossValidation
-from qgnn.studies.sweep.listing import Row
-from qgnn.studies.sweep.plan import Planner, setting_of
-from qgnn.studies.sweep.runner import Runner
+from qgnn.studies.scheduling.runner import Runner
+from qgnn.studies.scheduling.trials import Planner, setting_of
+from qgnn.studies.sweep import output
+from qgnn.studies.sweep.output import Row
 from qgnn.studies.sweep.spec import Sweep
+from qgnn.studies.validation.controls import Controls, fit_controls
+from qgnn.studies.validation.cross_validation import CrossValidation
 from qgnn.user_code import UserCode
 
 
@@ -47,24 +47,26 @@ def run_sweeps(
     for name, sweep in sweeps.items():
         with _stored_code(sweep).running():
             plans[name] = _plan(sweep, planner)
-    tasks = [row.task for rows in plans.values() for row in rows]
-    runner.check_any_can_run(tasks)
+    trials = [row.trial for rows in plans.values() for row in rows]
+    runner.check_any_can_run(trials)
     for name in plans:
-        listing.check_folder(out / name)
+        output.check_folder(out / name)
     with runner:
         for name, rows in plans.items():
-            listing.write_manifest(out / name, runner.store, rows)
-        reasons = runner.compute(tasks)
+            output.write_manifest(out / name, runner.store, rows)
+        reasons = runner.compute(trials)
         failures = []
         for name, rows in plans.items():
-            listing.write_table(out / name, runner.store, rows)
-            listing.write_curves(out / name, runner.store, rows)
-            failed = [Failure(name, values, reasons[task.id]) for values, task in rows if task.id in reasons]
-            listing.write_failures(out / name, failed)
+            output.write_table(out / name, runner.store, rows)
+            output.write_curves(out / name, runner.store, rows)
+            failed = [
+                Failure(name, values, reasons[trial.id]) for values, trial in rows if trial.id in reasons
+            ]
+            output.write_failures(out / name, failed)
             failures += failed
             if controls:
-                finished = [row for row in rows if row.task.id not in reasons]
-                listing.write_manifest(out / name, runner.store, rows, _controls(finished, planner, runner))
+                finished = [row for row in rows if row.trial.id not in reasons]
+                output.write_manifest(out / name, runner.store, rows, _controls(finished, planner, runner))
     return failures
 
 
@@ -84,11 +86,11 @@ def _plan(sweep: Sweep, planner: Planner) -> list[Row]:
     for point in sweep.points():
         # Grid values come last, so that they win over a setting of a whole block that holds them.
         fixed = {key: value for key, value in sweep.settings.items() if key not in point}
-        task = planner.task(sweep.base, fixed | point)
+        trial = planner.trial(sweep.base, fixed | point)
         if len(point) < len(keys):
-            config = task.config
+            config = trial.config
             point = {key: point[key] if key in point else setting_of(config, key) for key in keys}
-        rows.setdefault((task.id, task.group.key), Row({key: point[key] for key in keys}, task))
+        rows.setdefault((trial.id, trial.group.key), Row({key: point[key] for key in keys}, trial))
     return list(rows.values())
 
 
@@ -99,8 +101,10 @@ def _controls(rows: list[Row], planner: Planner, runner: Runner) -> list[dict[st
         by_data.setdefault(repr(_data_settings(row)), []).append(row)
     wanted = []
     for same in by_data.values():
-        with same[0].task.group.user_code.running():
-            wanted.append(Controls(planner, same[0].task, CrossValidation(), [row.task.seed for row in same]))
+        with same[0].trial.group.user_code.running():
+            wanted.append(
+                Controls(planner, same[0].trial, CrossValidation(), [row.trial.seed for row in same])
+            )
     return [
         {**entry, "data": _data_settings(same[0])}
         for same, entries in zip(by_data.values(), fit_controls(wanted, runner), strict=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.studies.sweep.store import CHECKPOINT, FORMAT, RunStore
+from qgnn.studies.storage.run_store import CHECKPOINT, FORMAT, RunStore
 
 MANIFEST = "sweep.json"
 

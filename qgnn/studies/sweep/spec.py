@@ -14,7 +14,7 @@ from typing import Any
 from qgnn.errors import InputError
 from qgnn.runs.config import as_text, find_config, parse_config
 from qgnn.runs.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
-from qgnn.studies.sweep.plan import setting_of
+from qgnn.studies.scheduling.trials import setting_of
 
 MAX_RUNS = 100_000
 _SECTIONS = ("base", "set", "grid")

@@ -42,11 +42,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _tune(args: argparse.Namespace, config: dict[str, Any]) -> int:
-    from qgnn.studies.sweep.crossval import CrossValidation
-    from qgnn.studies.sweep.plan import Planner
-    from qgnn.studies.sweep.runner import Runner
+    from qgnn.studies.scheduling.runner import Runner
+    from qgnn.studies.scheduling.trials import Planner
     from qgnn.studies.tune import output, wording
     from qgnn.studies.tune.study import Study, run_studies
+    from qgnn.studies.validation.cross_validation import CrossValidation
 
     runner, planner = Runner(args.out, args.workers, args.scheduler), Planner()
     validation = CrossValidation(args.folds, args.repeats)

@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from qgnn.runs.folder import config_text
 from qgnn.studies.report import style
 from qgnn.studies.report.page import Block, Notice, Picture, Section, check_page, write_page
-from qgnn.studies.sweep.ownership import check_ours
-from qgnn.studies.sweep.plan import noise_of
-from qgnn.studies.sweep.store import CHECKPOINT, FORMAT, replace_file
+from qgnn.studies.scheduling.trials import noise_of
+from qgnn.studies.storage.ownership import check_ours
+from qgnn.studies.storage.run_store import CHECKPOINT, FORMAT, replace_file
 from qgnn.studies.tune import wording
 from qgnn.studies.tune.search import Scan
 from qgnn.studies.tune.study import Result
@@ -34,7 +34,7 @@ def check_folder(out: Path) -> None:
 
 def write_result(result: Result, out: Path) -> None:
     replace_file(out / NUMBERS, json.dumps(_finite(numbers(result)), indent=1) + "\n")
-    replace_file(out / CONFIG, config_text(result.choice.task.config))
+    replace_file(out / CONFIG, config_text(result.choice.trial.config))
     replace_file(out / MODEL, (result.folders["tuned"] / CHECKPOINT).read_bytes())
     _write_page(result, out / PAGE)
 
@@ -91,7 +91,7 @@ def _write_page(result: Result, path: Path) -> None:
 
 def _draw_scan(result: Result, scan: Scan, ax: Axes) -> None:
     choice = result.choice
-    channel = noise_of(choice.task.config).get("channel")
+    channel = noise_of(choice.trial.config).get("channel")
     held_out, train = (
         style.Look("held out", style.looks([""], [channel])[0].colour),
         style.Look("train", "0.5", "s"),

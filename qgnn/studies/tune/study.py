@@ -13,14 +13,14 @@ from qgnn.errors import InputError, check_choice
 from qgnn.noise import Noise
 from qgnn.runs import member_settings, with_member
 from qgnn.runs.config import is_quantum
-from qgnn.studies.sweep.controls import Controls, without_noise
-from qgnn.studies.sweep.crossval import CrossValidation
-from qgnn.studies.sweep.folds import Partition, partitions, shares
-from qgnn.studies.sweep.plan import Planner, Task, noise_of
-from qgnn.studies.sweep.runner import Runner
-from qgnn.studies.sweep.store import RunStore
+from qgnn.studies.data.folds import Partition, partitions, shares
+from qgnn.studies.scheduling.runner import Runner
+from qgnn.studies.scheduling.trials import Planner, Trial, noise_of
+from qgnn.studies.storage.run_store import RunStore
 from qgnn.studies.tune.forecast import Forecast, forecast
 from qgnn.studies.tune.search import BETAS, DAMPING_BETAS, SIGMAS, Scan
+from qgnn.studies.validation.controls import Controls, without_noise
+from qgnn.studies.validation.cross_validation import CrossValidation
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Choice:
     betas: Scan | None
     native_beta: float | None
     forecast: Forecast | None
-    task: Task
+    trial: Trial
 
     @property
     def value(self) -> float:
@@ -47,7 +47,7 @@ class Choice:
 
 
 class Study:
-    """The tasks of tuning one config, and what their results say. Several can share one runner.
+    """The trials of tuning one config, and what their results say. Several can share one runner.
 
     Args:
         setting: ``beta``, or ``sigma`` to keep the config's β as a device's native rate.
@@ -65,7 +65,7 @@ class Study:
     ) -> None:
         check_choice("--choose", setting, ("beta", "sigma"))
         self.setting, self.validation = setting, validation
-        self.given = planner.task(base, overrides)
+        self.given = planner.trial(base, overrides)
         config = self.given.config
         if not config["gap"]["enabled"]:
             raise InputError("tuning compares held-out errors, so gap.enabled must be true")
@@ -75,7 +75,7 @@ class Study:
         self._native_beta = beta if setting == "sigma" else None
         self._noiseless = planner.resolved(without_noise(config))
 
-        def along(name: str, candidates: Sequence[float], **fixed: Any) -> dict[float, Task]:
+        def along(name: str, candidates: Sequence[float], **fixed: Any) -> dict[float, Trial]:
             rising: list[Any] = sorted({0.0, *map(float, candidates)})
             return {
                 value: planner.resolved(with_member(config, **fixed, **{name: value})) for value in rising
@@ -88,51 +88,51 @@ class Study:
             self._candidates = along("sigma", values or SIGMAS)
             self._betas = {} if beta is None else along("beta", [*betas, beta], sigma=0.0)
 
-    def search_tasks(self) -> list[Task]:
-        tasks = [*self._candidates.values(), *self._betas.values()]
-        return [member for task in tasks for member in self.validation.tasks(task)]
+    def search_trials(self) -> list[Trial]:
+        trials = [*self._candidates.values(), *self._betas.values()]
+        return [member for trial in trials for member in self.validation.trials(trial)]
 
     def check_data(self, runner: Runner) -> None:
         runner.check_any_can_run([self.given])
-        n_train = len(runner.supply.training_set(self.given.group))
+        n_train = len(runner.data.training_set(self.given.group))
         if n_train < 2 * self.validation.folds:
             raise InputError(f"{n_train} training samples are too few for --folds {self.validation.folds}")
         self._partitions(runner)
 
     def choose(self, runner: Runner) -> Choice:
-        """After the search tasks."""
+        """After the search trials."""
         parts = self._partitions(runner)
         scan = self._scan("β" if self.setting == "beta" else "σ", self._candidates, runner.store, parts)
         betas = self._scan("β", self._betas, runner.store, parts) if self._betas else None
         prediction, config = None, self.given.group.config
         if betas is not None and is_quantum(config) and Noise(**noise_of(config)).is_uniform:
-            targets = runner.supply.training_set(self.given.group).targets
+            targets = runner.data.training_set(self.given.group).targets
             n_kept = round(np.mean([len(part.kept) for part in parts]))
             prediction = forecast(betas, float(targets.double().var()), n_kept)
         return Choice(self.setting, scan, betas, self._native_beta, prediction, self._candidates[scan.best])
 
-    def refit_tasks(self, choice: Choice) -> dict[str, Task]:
+    def refit_trials(self, choice: Choice) -> dict[str, Trial]:
         """The tuned model, the untuned one if it has noise of its own, and the noiseless one."""
-        tasks = {"tuned": choice.task, "untuned": self._candidates[0.0], "noiseless": self._noiseless}
-        if tasks["untuned"].id == self._noiseless.id:
-            del tasks["untuned"]
-        return tasks
+        trials = {"tuned": choice.trial, "untuned": self._candidates[0.0], "noiseless": self._noiseless}
+        if trials["untuned"].id == self._noiseless.id:
+            del trials["untuned"]
+        return trials
 
     def _partitions(self, runner: Runner) -> list[Partition]:
-        return partitions(runner.supply.training_set(self.given.group), self.validation.all_folds())
+        return partitions(runner.data.training_set(self.given.group), self.validation.all_folds())
 
-    def _scan(self, symbol: str, tasks: dict[float, Task], store: RunStore, parts: list[Partition]) -> Scan:
+    def _scan(self, symbol: str, trials: dict[float, Trial], store: RunStore, parts: list[Partition]) -> Scan:
         held_out, train = (
-            np.array([self.validation.errors(task, store, parts, name) for task in tasks.values()])
+            np.array([self.validation.errors(trial, store, parts, name) for trial in trials.values()])
             for name in ("test_mse", "train_mse")
         )
-        d_eff = np.array([self.validation.measured(task, store, "d_eff") for task in tasks.values()])
-        return Scan(symbol, list(tasks), held_out, train, d_eff, self.validation.folds, shares(parts))
+        d_eff = np.array([self.validation.measured(trial, store, "d_eff") for trial in trials.values()])
+        return Scan(symbol, list(trials), held_out, train, d_eff, self.validation.folds, shares(parts))
 
 
 @dataclass(frozen=True)
 class Result:
-    """``fits`` has the summary and ``folders`` the files of each of ``Study.refit_tasks``."""
+    """``fits`` has the summary and ``folders`` the files of each of ``Study.refit_trials``."""
 
     choice: Choice
     validation: CrossValidation
@@ -151,28 +151,30 @@ def run_studies(
         [Controls(planner, study.given, study.validation, [study.given.seed])] if with_controls else []
         for study in studies
     ]
-    searches = [study.search_tasks() for study in studies]
-    extra = [task for some in controls for one in some for task in one.search_tasks()]
-    reasons = runner.compute([*(task for tasks in searches for task in tasks), *extra], "Cross-validating")
-    failures = [list(dict.fromkeys(reasons[t.id] for t in tasks if t.id in reasons)) for tasks in searches]
+    searches = [study.search_trials() for study in studies]
+    extra = [trial for some in controls for one in some for trial in one.search_trials()]
+    reasons = runner.compute(
+        [*(trial for trials in searches for trial in trials), *extra], "Cross-validating"
+    )
+    failures = [list(dict.fromkeys(reasons[t.id] for t in trials if t.id in reasons)) for trials in searches]
     choices = [_choose(study, runner, failed) for study, failed in zip(studies, failures, strict=True)]
 
-    refits = [study.refit_tasks(choice) for study, choice in zip(studies, choices, strict=True)]
-    needed = [task for tasks in refits for task in tasks.values()]
-    extra = [task for some in controls for one in some for task in one.refit_tasks(runner)]
+    refits = [study.refit_trials(choice) for study, choice in zip(studies, choices, strict=True)]
+    needed = [trial for trials in refits for trial in trials.values()]
+    extra = [trial for some in controls for one in some for trial in one.refit_trials(runner)]
     reasons = runner.compute([*needed, *extra], "Refitting")
-    if failed := [reasons[task.id] for task in needed if task.id in reasons]:
+    if failed := [reasons[trial.id] for trial in needed if trial.id in reasons]:
         raise InputError(f"the refit failed: {failed[0]}")
     return [
         Result(
             choice,
             study.validation,
-            {name: store.summary(task.id) or {} for name, task in tasks.items()},
-            {name: store.folder(task.id) for name, task in tasks.items()},
+            {name: store.summary(trial.id) or {} for name, trial in trials.items()},
+            {name: store.folder(trial.id) for name, trial in trials.items()},
             [entry for one in some for entry in one.entries(runner)],
             failed,
         )
-        for study, choice, tasks, some, failed in zip(
+        for study, choice, trials, some, failed in zip(
             studies, choices, refits, controls, failures, strict=True
         )
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from qgnn.studies.report.page import Table, cell
-from qgnn.studies.sweep.plan import noise_of
+from qgnn.studies.scheduling.trials import noise_of
 from qgnn.studies.tune.search import Scan
 from qgnn.studies.tune.study import Choice, Result
 
@@ -23,7 +23,7 @@ def answer(choice: Choice) -> list[str]:
     if value == 0:
         return [*sentences, f"Add no noise: no {scan.symbol} above 0 lowers the held-out MSE by 1% or more."]
     gain, error = scan.gain(value)
-    channel = f" ({noise_of(choice.task.config)['channel']})" if choice.setting == "beta" else ""
+    channel = f" ({noise_of(choice.trial.config)['channel']})" if choice.setting == "beta" else ""
     sentences.append(
         f"Use {scan.symbol} = {value:g}{channel}. It lowers the held-out MSE from {scan.score(0):.4g} to "
         f"{scan.score(value):.4g}, by {gain:.2g} ± {error:.2g}."

@@ -5,9 +5,9 @@ import json
 import numpy as np
 
 from qgnn import theory
+from qgnn.studies.storage.run_store import CONFIG, FORMAT, SUMMARY, RunStore
 from qgnn.studies.sweep.results import MANIFEST, Run
 from qgnn.studies.sweep.spec import Sweep
-from qgnn.studies.sweep.store import CONFIG, FORMAT, SUMMARY, RunStore
 
 BETA, CHANNEL, SEED, SIGMA = "model.noise.beta", "model.noise.channel", "model.seed", "programming.sigma"
 G_EFF = {"depolarizing": 32, "bit_flip": 24, "amplitude_damping": 11, "phase_damping": 6}

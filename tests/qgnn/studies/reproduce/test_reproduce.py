@@ -12,8 +12,8 @@ from qgnn.studies.report.page import Picture
 from qgnn.studies.reproduce import plan as planning
 from qgnn.studies.reproduce.exhibits import show
 from qgnn.studies.reproduce.plan import EXHIBITS, PCQM_FILE, PCQM_SWEEP, cut_down, make_plan
+from qgnn.studies.scheduling.trials import Planner
 from qgnn.studies.sweep import engine
-from qgnn.studies.sweep.plan import Planner
 from qgnn.studies.sweep.spec import load_sweep
 from tests.qgnn.studies.synthetic import BETA, runs_of, summary_of, write_sweep
 
@@ -65,7 +65,7 @@ def test_figures_share_their_runs():
     ids = {}
     for name in EXHIBITS:
         sweep = cut_down(load_sweep(name))
-        ids[name] = {planner.task(sweep.base, {**sweep.settings, **point}).id for point in sweep.points()}
+        ids[name] = {planner.trial(sweep.base, {**sweep.settings, **point}).id for point in sweep.points()}
     assert ids["fig1"] == ids["fig2"] == ids["fig3"] == ids["fig7"] == ids["table1"] < ids["fig4"]
     assert ids["fig8"] < ids["fig6"]
     assert ids["fig8"] < ids["fig5"] < ids["fig8"] | ids["fig10"]

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from qgnn.errors import InputError
-from qgnn.studies.sweep import cluster
 from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.sweep.results import load_runs
 from qgnn.studies.sweep.spec import Sweep
+from qgnn.studies.workers import cluster
 from tests.qgnn.studies.small import BETA, OWN_CODE, SEED, own_config, small_sweep, write_rows
 
 distributed = pytest.importorskip("distributed")

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from qgnn.errors import InputError
-from qgnn.studies.sweep import plan
+from qgnn.studies.scheduling import trials
+from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.sweep.results import load_runs
-from qgnn.studies.sweep.runner import Runner
 from qgnn.studies.sweep.spec import Sweep
 from tests.projects import (
     CLASSES,
@@ -82,7 +82,7 @@ def test_an_edited_helper_gives_new_runs_that_use_it(project, kind, file):
 
 def test_new_numerics_give_new_runs(project, monkeypatch):
     first = swept(CONFIGS["file"])
-    monkeypatch.setattr(plan, "NUMERICS", plan.NUMERICS + 1)
+    monkeypatch.setattr(trials, "NUMERICS", trials.NUMERICS + 1)
     assert swept(CONFIGS["file"]).id != first.id
 
 
@@ -115,7 +115,7 @@ def test_helpers_and_loader_processes_work_on_a_cluster(tmp_path, monkeypatch, l
 def test_a_parcel_needs_none_of_the_users_files(project):
     config = run_config(circuit_model(), "nets.Rows")
     expected = swept(config).folder.joinpath("summary.json").read_bytes()
-    parcel = pickle.dumps(Runner(Path("out"))._parcel([plan.Planner().task(config, {})], remote=True))
+    parcel = pickle.dumps(Runner(Path("out"))._parcel([trials.Planner().trial(config, {})], remote=True))
     for name in FILES:
         Path(name).unlink()
     forget_imports_from(project)

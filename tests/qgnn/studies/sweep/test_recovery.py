@@ -14,9 +14,9 @@ import pytest
 
 from qgnn.cli import main
 from qgnn.errors import InputError
-from qgnn.studies.sweep import job
+from qgnn.studies.storage.run_store import RunStore
 from qgnn.studies.sweep.engine import run_sweeps
-from qgnn.studies.sweep.store import RunStore
+from qgnn.studies.workers import job
 from tests.qgnn.studies.small import BETA, CHANNEL, SEED, SIGMA, SMALL, read_table, small_sweep, stored
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")

@@ -12,9 +12,9 @@ from sklearn.linear_model import Ridge
 from datamodules import DiabetesDataModule, QM9DataModule
 from qgnn import QuantumRegressor
 from qgnn.cli import main
-from qgnn.studies.sweep import controls
-from qgnn.studies.sweep.folds import Fold
-from qgnn.studies.sweep.ridge import ridge_control
+from qgnn.studies.data.folds import Fold
+from qgnn.studies.validation import controls
+from qgnn.studies.validation.ridge import ridge_control
 from tests.qgnn.studies.small import OWN_CODE, SMALL, own_config, write_rows
 
 FLAGS = [f"--{key}={value}" for key, value in SMALL.items()]

@@ -11,9 +11,9 @@ from datamodules import QM9DataModule, SmilesDataModule, TableDataModule
 from qgnn import QuantumGNN
 from qgnn.cli import main
 from qgnn.runs import resolve_config, train_stack
-from qgnn.studies.sweep import controls
-from qgnn.studies.sweep.folds import Fold, FoldsDataModule
-from qgnn.studies.sweep.ridge import mean_control, ridge_control
+from qgnn.studies.data.folds import Fold, FoldsDataModule
+from qgnn.studies.validation import controls
+from qgnn.studies.validation.ridge import mean_control, ridge_control
 
 FOLDS = [Fold(3, 0, part) for part in range(3)]
 SIZES = [9, 4, 3, 2, 1, 1]

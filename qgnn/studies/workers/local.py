@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple, Protocol
 
-from qgnn.studies.sweep.job import Failed, Parcel, Trained, use_one_thread
+from qgnn.studies.workers.job import Failed, Parcel, Trained, use_one_thread
 
 _PROGRESS_INTERVAL = 0.5
 

@@ -11,11 +11,11 @@ import numpy as np
 from qgnn.noise import Noise
 from qgnn.runs import member_settings, with_member
 from qgnn.runs.config import is_quantum
-from qgnn.studies.sweep.crossval import CrossValidation
-from qgnn.studies.sweep.folds import partitions, shares
-from qgnn.studies.sweep.plan import Planner, Task, noise_of, setting_of
-from qgnn.studies.sweep.ridge import absent_control, mean_control, ridge_control
-from qgnn.studies.sweep.runner import Runner
+from qgnn.studies.data.folds import partitions, shares
+from qgnn.studies.scheduling.runner import Runner
+from qgnn.studies.scheduling.trials import Planner, Trial, noise_of, setting_of
+from qgnn.studies.validation.cross_validation import CrossValidation
+from qgnn.studies.validation.ridge import absent_control, mean_control, ridge_control
 
 WEIGHT_DECAYS = (0.0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 _DECAY_NAME = "Noiseless, tuned weight decay"
@@ -30,33 +30,33 @@ def without_noise(config: dict[str, Any]) -> dict[str, Any]:
 
 
 class Controls:
-    """The controls for one task's data. The weight-decay control is refitted from each of ``seeds``."""
+    """The controls for one trial's data. The weight-decay control is refitted from each of ``seeds``."""
 
     def __init__(
-        self, planner: Planner, task: Task, validation: CrossValidation, seeds: Iterable[int | None]
+        self, planner: Planner, trial: Trial, validation: CrossValidation, seeds: Iterable[int | None]
     ) -> None:
-        self._group, self._validation = task.group, validation
+        self._group, self._validation = trial.group, validation
         self._seeds = list(dict.fromkeys(seeds))
-        self._decays: dict[float, Task] = {}
+        self._decays: dict[float, Trial] = {}
         for decay in WEIGHT_DECAYS:
-            config = without_noise(task.config)
+            config = without_noise(trial.config)
             if setting_of(config, "optimizer.weight_decay") is not None:
                 config["optimizer"]["init_args"]["weight_decay"] = decay
                 self._decays[decay] = planner.resolved(config)
 
-    def search_tasks(self) -> list[Task]:
-        return [member for task in self._decays.values() for member in self._validation.tasks(task)]
+    def search_trials(self) -> list[Trial]:
+        return [member for trial in self._decays.values() for member in self._validation.trials(trial)]
 
-    def refit_tasks(self, runner: Runner) -> list[Task]:
+    def refit_trials(self, runner: Runner) -> list[Trial]:
         """After the search."""
         scores = self._scores(runner)
         best = [self._decays[min(scores, key=scores.__getitem__)]] if scores else []
-        return [replace(task, seed=seed) for task in best for seed in self._seeds]
+        return [replace(trial, seed=seed) for trial in best for seed in self._seeds]
 
     def entries(self, runner: Runner) -> list[dict[str, Any]]:
         """After the refit: each control's name, setting, cv_mse, train_mse and test_mse."""
-        train = runner.supply.training_set(self._group)
-        test, folds = runner.supply.samples(self._group, "test"), self._validation.all_folds()
+        train = runner.data.training_set(self._group)
+        test, folds = runner.data.samples(self._group, "test"), self._validation.all_folds()
         return [
             mean_control(train, test, folds),
             ridge_control(train, test, folds),
@@ -64,17 +64,17 @@ class Controls:
         ]
 
     def _scores(self, runner: Runner) -> dict[float, float]:
-        parts = partitions(runner.supply.training_set(self._group), self._validation.all_folds())
+        parts = partitions(runner.data.training_set(self._group), self._validation.all_folds())
         scores = {
-            decay: shares(parts) @ self._validation.errors(task, runner.store, parts)
-            for decay, task in self._decays.items()
+            decay: shares(parts) @ self._validation.errors(trial, runner.store, parts)
+            for decay, trial in self._decays.items()
         }
         return {decay: float(score) for decay, score in scores.items() if np.isfinite(score)}
 
     def _decay_entry(self, runner: Runner) -> dict[str, Any]:
         if not self._decays:
             return absent_control(_DECAY_NAME, "needs an optimizer with weight_decay in the config")
-        summaries = [runner.store.summary(task.id) for task in self.refit_tasks(runner)]
+        summaries = [runner.store.summary(trial.id) for trial in self.refit_trials(runner)]
         finished = [summary for summary in summaries if summary]
         if not finished or len(finished) < len(summaries):
             return absent_control(_DECAY_NAME, "its training failed")
@@ -87,6 +87,6 @@ class Controls:
 
 
 def fit_controls(wanted: Sequence[Controls], runner: Runner) -> list[list[dict[str, Any]]]:
-    runner.compute([task for one in wanted for task in one.search_tasks()], "Tuning the controls")
-    runner.compute([task for one in wanted for task in one.refit_tasks(runner)], "Fitting the controls")
+    runner.compute([trial for one in wanted for trial in one.search_trials()], "Tuning the controls")
+    runner.compute([trial for one in wanted for trial in one.refit_trials(runner)], "Fitting the controls")
     return [one.entries(runner) for one in wanted]

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qgnn.spreadsheet import without_formulas
-from qgnn.studies.sweep.ownership import check_ours
-from qgnn.studies.sweep.plan import Task
+from qgnn.studies.scheduling.trials import Trial
+from qgnn.studies.storage.ownership import check_ours
+from qgnn.studies.storage.run_store import EVENTS, FORMAT, RunStore, replace_file, writing_to
 from qgnn.studies.sweep.results import MANIFEST
-from qgnn.studies.sweep.store import EVENTS, FORMAT, RunStore, replace_file, writing_to
 
 TABLE, CURVES, FAILURES = "results.csv", "tensorboard", "failures.txt"
 _LABEL_LENGTH = 200
@@ -26,7 +26,7 @@ _RUN_ID = "[0-9a-f]" * 20
 
 class Row(NamedTuple):
     settings: dict[str, Any]
-    task: Task
+    trial: Trial
 
 
 def check_folder(folder: Path) -> None:
@@ -39,7 +39,9 @@ def write_manifest(
     manifest = {
         "format": FORMAT,
         "store": os.path.relpath(store.root, folder),
-        "runs": [{"id": task.id, "settings": values, "channel": task.group.channel} for values, task in rows],
+        "runs": [
+            {"id": trial.id, "settings": values, "channel": trial.group.channel} for values, trial in rows
+        ],
         "controls": controls,
     }
     replace_file(folder / MANIFEST, json.dumps(manifest, default=str))
@@ -48,9 +50,9 @@ def write_manifest(
 def write_table(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
     """A line for each finished run: its grid values, the scalars of its summary, and its id."""
     lines = [
-        (settings, _scalars(summary), task.id)
-        for settings, task in rows
-        if (summary := store.summary(task.id)) is not None
+        (settings, _scalars(summary), trial.id)
+        for settings, trial in rows
+        if (summary := store.summary(trial.id)) is not None
     ]
     measures = dict.fromkeys(name for _, scalars, _ in lines for name in scalars)
     text = io.StringIO()
@@ -72,8 +74,8 @@ def write_failures(folder: Path, failures: Sequence[object]) -> None:
 def write_curves(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
     """TensorBoard names a run after its folder, so each event file is copied under its grid values."""
     wanted = {
-        folder / CURVES / _label(settings, task.id) / f"{EVENTS}-{task.id}": store.folder(task.id) / EVENTS
-        for settings, task in rows
+        folder / CURVES / _label(settings, trial.id) / f"{EVENTS}-{trial.id}": store.folder(trial.id) / EVENTS
+        for settings, trial in rows
     }
     with writing_to(folder):
         present = set((folder / CURVES).glob(f"*/{EVENTS}-{_RUN_ID}"))

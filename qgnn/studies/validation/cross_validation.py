@@ -1,4 +1,4 @@
-"""Repeated k-fold cross-validation as tasks for the runner."""
+"""Repeated k-fold cross-validation as trials for the runner."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qgnn.errors import check_integer
-from qgnn.studies.sweep.folds import Fold, Partition
-from qgnn.studies.sweep.plan import Task
-from qgnn.studies.sweep.store import RunStore
+from qgnn.studies.data.folds import Fold, Partition
+from qgnn.studies.scheduling.trials import Trial
+from qgnn.studies.storage.run_store import RunStore
 
 MAX_FOLDS, MAX_REPEATS = 100, 100
 
@@ -31,19 +31,19 @@ class CrossValidation:
             Fold(self.folds, repeat, part) for repeat in range(self.repeats) for part in range(self.folds)
         ]
 
-    def tasks(self, task: Task) -> list[Task]:
+    def trials(self, trial: Trial) -> list[Trial]:
         return [
-            replace(task, fold=fold, seed=None if task.seed is None else task.seed + fold.repeat)
+            replace(trial, fold=fold, seed=None if trial.seed is None else trial.seed + fold.repeat)
             for fold in self.all_folds()
         ]
 
-    def measured(self, task: Task, store: RunStore, name: str) -> np.ndarray:
+    def measured(self, trial: Trial, store: RunStore, name: str) -> np.ndarray:
         """A measurement on each fold. NaN where it failed or was not taken."""
-        summaries = (store.summary(member.id) or {} for member in self.tasks(task))
+        summaries = (store.summary(member.id) or {} for member in self.trials(trial))
         return np.array([summary.get(name, np.nan) for summary in summaries])
 
     def errors(
-        self, task: Task, store: RunStore, parts: Sequence[Partition], name: str = "test_mse"
+        self, trial: Trial, store: RunStore, parts: Sequence[Partition], name: str = "test_mse"
     ) -> np.ndarray:
         """Each fold's MSE, by default the held-out one, under the whole training set's scaling."""
-        return self.measured(task, store, name) * [part.mse_factor for part in parts]
+        return self.measured(trial, store, name) * [part.mse_factor for part in parts]

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from qgnn.studies.sweep.folds import Fold
-from qgnn.studies.sweep.stacks import MAX_MEMBERS, Workload, stack_sizes
+from qgnn.studies.data.folds import Fold
+from qgnn.studies.scheduling.stack_sizes import MAX_MEMBERS, Workload, stack_sizes
 
 DIABETES = Workload(epochs=800, n_train=40, batch_size=40, n_params=72, n_outputs=16)
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from qgnn.noise import Noise
 from qgnn.runs import build_model, can_stack, member_settings, resolve_config, with_member
-from qgnn.studies.sweep.folds import Fold
-from qgnn.studies.sweep.job import describe_error
-from qgnn.studies.sweep.sources import data_fingerprint, data_key, digest, file_digests, load_data
+from qgnn.studies.data.folds import Fold
+from qgnn.studies.data.loading import data_fingerprint, data_key, digest, file_digests, load_data
+from qgnn.studies.workers.job import describe_error
 from qgnn.user_code import UserCode, names_in
 
 # Raise this with any change that gives a config other results, so that sweeps train their runs again.
@@ -61,7 +61,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Task:
+class Trial:
     """One run: a member of its group, trained on the whole training set or without one fold of it."""
 
     group: Group
@@ -83,14 +83,14 @@ class Task:
 
 
 class Planner:
-    """Turns settings into tasks. Resolving a config and hashing its data are slow, so each is done once."""
+    """Turns settings into trials. Resolving a config and hashing its data are slow, so each is done once."""
 
     def __init__(self) -> None:
-        self._first_tasks: dict[str, Task] = {}
+        self._first_trials: dict[str, Trial] = {}
         self._member_values: dict[tuple[str, str], Any] = {}
         self._data_fingerprints: dict[str, list[str]] = {}
 
-    def task(self, base: str | Path | dict[str, Any], overrides: Mapping[str, Any]) -> Task:
+    def trial(self, base: str | Path | dict[str, Any], overrides: Mapping[str, Any]) -> Trial:
         """Raises InputError for a setting that the config cannot have."""
         member, shared = {}, {}
         for key, value in overrides.items():
@@ -100,26 +100,26 @@ class Planner:
                 shared[key] = value
         # A member setting that one run gives and another leaves to the base must not carry over.
         request = json.dumps([base, shared, sorted(member)], default=str)
-        if request not in self._first_tasks:
-            self._first_tasks[request] = self.resolved(resolve_config(base, overrides))
-            return self._first_tasks[request]
-        first = self._first_tasks[request]
+        if request not in self._first_trials:
+            self._first_trials[request] = self.resolved(resolve_config(base, overrides))
+            return self._first_trials[request]
+        first = self._first_trials[request]
         if not first.group.stackable:
             return self.resolved(resolve_config(base, overrides))
         return replace(first, **{name: self._checked(first, name, value) for name, value in member.items()})
 
-    def resolved(self, config: dict[str, Any]) -> Task:
-        """The task of a config that is already complete."""
+    def resolved(self, config: dict[str, Any]) -> Trial:
+        """The trial of a config that is already complete."""
         if not can_stack(config):
-            return Task(self._group(config, stackable=False))
+            return Trial(self._group(config, stackable=False))
         shared = with_member(config, seed=0, beta=0.0, sigma=0.0)
         member = _member(with_member(config, *member_settings(config)))
-        return Task(self._group(shared, stackable=True), **member)
+        return Trial(self._group(shared, stackable=True), **member)
 
-    def _checked(self, task: Task, name: str, value: Any) -> Any:
+    def _checked(self, trial: Trial, name: str, value: Any) -> Any:
         """A member setting as the config would hold it, so that 0 and 0.0 name the same run."""
         if (name, repr(value)) not in self._member_values:
-            settings = _member(with_member(task.group.config, **{name: value}))
+            settings = _member(with_member(trial.group.config, **{name: value}))
             self._member_values[name, repr(value)] = settings[name]
         return self._member_values[name, repr(value)]
 

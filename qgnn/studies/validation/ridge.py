@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from qgnn.data import Molecules, Samples
-from qgnn.studies.sweep.folds import Fold, partitions, shares
+from qgnn.studies.data.folds import Fold, partitions, shares
 
 PENALTIES = tuple(float(f"{10 ** (power / 2):.0e}") for power in range(-6, 9))
 _MORGAN_RADIUS, _MORGAN_SIZE = 2, 2048

@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from qgnn.errors import InputError
 from qgnn.runs import Outcome, train_stack
-from qgnn.studies.sweep.events import encode_curves
-from qgnn.studies.sweep.store import CHECKPOINT, EVENTS, SUMMARY
+from qgnn.studies.storage.run_store import CHECKPOINT, EVENTS, SUMMARY
+from qgnn.studies.storage.tensorboard_events import encode_curves
 from qgnn.user_code import UserCode
 
 

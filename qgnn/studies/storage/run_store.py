@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from qgnn.checksums import is_whole_zip
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
-from qgnn.studies.sweep.ownership import claim
+from qgnn.studies.storage.ownership import claim
 
 FORMAT = 1
 CONFIG, SUMMARY, CHECKPOINT, EVENTS = "config.json", "summary.json", "model.ckpt", "events.out.tfevents.run"

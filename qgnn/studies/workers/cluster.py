@@ -12,8 +12,8 @@ from importlib.metadata import version
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.studies.sweep.job import Failed, Parcel, Trained, describe_error, use_one_thread
-from qgnn.studies.sweep.pool import Crashed, Event
+from qgnn.studies.workers.job import Failed, Parcel, Trained, describe_error, use_one_thread
+from qgnn.studies.workers.local import Crashed, Event
 
 _CONNECT_SECONDS = 10
 _ONE_AT_A_TIME = threading.Lock()  # training seeds the process's global generators

@@ -12,17 +12,17 @@ from qgnn.data import Samples, Split, samples_of
 from qgnn.errors import InputError
 from qgnn.models import QuantumModel
 from qgnn.runs import build_model
-from qgnn.studies.sweep import sources
-from qgnn.studies.sweep.folds import FoldsDataModule
-from qgnn.studies.sweep.job import Job
-from qgnn.studies.sweep.plan import Group, Task
-from qgnn.studies.sweep.stacks import Workload
+from qgnn.studies.data import loading
+from qgnn.studies.data.folds import FoldsDataModule
+from qgnn.studies.scheduling.stack_sizes import Workload
+from qgnn.studies.scheduling.trials import Group, Trial
+from qgnn.studies.workers.job import Job
 
 _KEPT_DATAMODULES = 6
 _LIGHTNING_EPOCHS = 1000  # without trainer.max_epochs
 
 
-class Supply:
+class LoadedData:
     """Holds the few datamodules used last, so that memory does not grow with the grid."""
 
     def __init__(self) -> None:
@@ -48,36 +48,36 @@ class Supply:
         return Workload(
             epochs=max(group.config["trainer"].get("max_epochs") or _LIGHTNING_EPOCHS, 1),
             n_train=n_train,
-            batch_size=sources.batch_size_of(datamodule) or n_train,
+            batch_size=loading.batch_size_of(datamodule) or n_train,
             n_params=n_params,
             n_outputs=min(n_params, 2 ** (model.hparams.get("n_qubits") or 0)),
             stackable=group.stackable,
         )
 
-    def job(self, stack: Sequence[Task], remote: bool) -> Job:
+    def job(self, stack: Sequence[Trial], remote: bool) -> Job:
         group = stack[0].group
-        if sources.file_digests(group.code) != list(group.code.values()):
+        if loading.file_digests(group.code) != list(group.code.values()):
             raise InputError(f"{' or '.join(map(str, group.code))} changed during the sweep; run it again")
-        return Job([task.config for task in stack], self._for_worker(stack, remote))
+        return Job([trial.config for trial in stack], self._for_worker(stack, remote))
 
-    def _for_worker(self, stack: Sequence[Task], remote: bool) -> pl.LightningDataModule | None:
+    def _for_worker(self, stack: Sequence[Trial], remote: bool) -> pl.LightningDataModule | None:
         group = stack[0].group
         datamodule: Any = self._adapted(group)[1]
-        if folds := [task.fold for task in stack if task.fold]:
+        if folds := [trial.fold for trial in stack if trial.fold]:
             train, val = self.training_set(group), samples_of(datamodule, "val")
-            return FoldsDataModule(train, val, folds, sources.batch_size_of(datamodule))
-        if sources.has_standard_loaders(datamodule):
-            return sources.CopiedSplits(datamodule)
-        return sources.copied_loaders(datamodule) if remote else None
+            return FoldsDataModule(train, val, folds, loading.batch_size_of(datamodule))
+        if loading.has_standard_loaders(datamodule):
+            return loading.CopiedSplits(datamodule)
+        return loading.copied_loaders(datamodule) if remote else None
 
     def _adapted(self, group: Group) -> tuple[pl.LightningModule, pl.LightningDataModule]:
         if group.problem:
             raise InputError(group.problem)
-        key = sources.data_key(group.config)
+        key = loading.data_key(group.config)
         datamodule = self._datamodules.pop(key, None)
         if datamodule is None:
-            datamodule = sources.load_data(group.config)
-            if sources.data_fingerprint(datamodule) != group.data_fingerprint:
+            datamodule = loading.load_data(group.config)
+            if loading.data_fingerprint(datamodule) != group.data_fingerprint:
                 raise InputError("the data changed during the sweep, or is drawn without a seed")
         self._datamodules[key] = datamodule
         if len(self._datamodules) > _KEPT_DATAMODULES:

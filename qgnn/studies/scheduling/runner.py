@@ -1,4 +1,4 @@
-"""Computes the tasks that a store lacks: stacks them, feeds the workers, and retries what fails."""
+"""Computes the trials that a store lacks: stacks them, feeds the workers, and retries what fails."""
 
 from __future__ import annotations
 
@@ -16,26 +16,26 @@ from joblib import cpu_count
 from tqdm import tqdm
 
 from qgnn.errors import InputError, check_integer
-from qgnn.studies.sweep.job import Failed, Parcel, Trained, describe_error
-from qgnn.studies.sweep.plan import Group, Task
-from qgnn.studies.sweep.pool import Crashed, LocalPool, Pool, Progress
-from qgnn.studies.sweep.stacks import Workload, stack_sizes
-from qgnn.studies.sweep.store import CONFIG, RunStore
-from qgnn.studies.sweep.supply import Supply
+from qgnn.studies.scheduling.loaded_data import LoadedData
+from qgnn.studies.scheduling.stack_sizes import Workload, stack_sizes
+from qgnn.studies.scheduling.trials import Group, Trial
+from qgnn.studies.storage.run_store import CONFIG, RunStore
+from qgnn.studies.workers.job import Failed, Parcel, Trained, describe_error
+from qgnn.studies.workers.local import Crashed, LocalPool, Pool, Progress
 
 MAX_WORKERS = 1024
 
 
 @dataclass(eq=False)
 class _Stack:
-    tasks: list[Task]
+    trials: list[Trial]
     workload: Workload
     crashed: bool = False
     shown: float = 0.0  # its part of the progress bar so far
 
     @property
     def seconds(self) -> float:
-        return self.workload.seconds(len(self.tasks))
+        return self.workload.seconds(len(self.trials))
 
 
 class _Bar(tqdm):
@@ -50,7 +50,7 @@ class Runner:
             check_integer("--workers", workers, most=MAX_WORKERS)
             if scheduler is not None:
                 raise InputError("give --workers or --scheduler, not both: a cluster has its own workers")
-        self.store, self.supply = RunStore(out), Supply()
+        self.store, self.data = RunStore(out), LoadedData()
         self._workers, self._scheduler = workers, scheduler
         self._pool: Pool | None = None
         self._resources = ExitStack()
@@ -62,11 +62,11 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def check_any_can_run(self, tasks: Iterable[Task]) -> None:
+    def check_any_can_run(self, trials: Iterable[Trial]) -> None:
         """Refuse work of which nothing has finished and nothing can start, as with a missing data file."""
         reasons = []
-        for members in _stackable_together(tasks):
-            if any(self.store.summary(task.id) for task in members):
+        for members in _stackable_together(trials):
+            if any(self.store.summary(trial.id) for trial in members):
                 return
             try:
                 self._workload(members[0].group)
@@ -76,11 +76,11 @@ class Runner:
         if reasons:
             raise InputError(reasons[0])
 
-    def compute(self, tasks: Iterable[Task], label: str = "Training") -> dict[str, str]:
-        """Train whichever tasks have not finished, and return the reason for each id that failed."""
-        distinct: dict[str, Task] = {}
-        for task in tasks:
-            distinct.setdefault(task.id, task)
+    def compute(self, trials: Iterable[Trial], label: str = "Training") -> dict[str, str]:
+        """Train whichever trials have not finished, and return the reason for each id that failed."""
+        distinct: dict[str, Trial] = {}
+        for trial in trials:
+            distinct.setdefault(trial.id, trial)
         pending = {run_id for run_id in distinct if self.store.summary(run_id) is None}
         failures: dict[str, str] = {}
         if not pending:
@@ -90,7 +90,7 @@ class Runner:
             try:
                 groups.append(_Stack(members, self._workload(members[0].group)))
             except Exception as error:
-                failures |= {task.id: describe_error(error) for task in members if task.id in pending}
+                failures |= {trial.id: describe_error(error) for trial in members if trial.id in pending}
         if pending := pending - failures.keys():
             pool = self._open_pool(distinct.values())
             stacks = _stacks_left(groups, pending, pool.size)
@@ -99,21 +99,21 @@ class Runner:
 
     def _workload(self, group: Group) -> Workload:
         with group.user_code.running():
-            return self.supply.workload(group)
+            return self.data.workload(group)
 
-    def _parcel(self, tasks: list[Task], remote: bool) -> Parcel:
-        code = tasks[0].group.user_code
+    def _parcel(self, trials: list[Trial], remote: bool) -> Parcel:
+        code = trials[0].group.user_code
         with code.running():
-            return Parcel.pack(self.supply.job(tasks, remote), code)
+            return Parcel.pack(self.data.job(trials, remote), code)
 
-    def _open_pool(self, tasks: Iterable[Task]) -> Pool:
+    def _open_pool(self, trials: Iterable[Trial]) -> Pool:
         if self._pool is None:
             if self._scheduler is not None:
-                from qgnn.studies.sweep.cluster import ClusterPool
+                from qgnn.studies.workers.cluster import ClusterPool
 
                 self._pool = ClusterPool(self._scheduler)
             else:
-                on_cpu = all(task.group.config["trainer"].get("accelerator") == "cpu" for task in tasks)
+                on_cpu = all(trial.group.config["trainer"].get("accelerator") == "cpu" for trial in trials)
                 # A forked worker has nothing left to import, but cannot use a GPU that its parent touched.
                 fork = on_cpu and sys.platform == "linux"
                 self._pool = LocalPool(self._workers or (cpu_count() if on_cpu else 1), fork)
@@ -135,20 +135,20 @@ class Runner:
                 while queue and pool.has_room():
                     stack = queue.popleft()
                     try:
-                        pool.submit(stack, self._parcel(stack.tasks, pool.remote))
+                        pool.submit(stack, self._parcel(stack.trials, pool.remote))
                     except Exception as error:
-                        failures |= {task.id: describe_error(error) for task in stack.tasks}
-                        done += len(stack.tasks)
+                        failures |= {trial.id: describe_error(error) for trial in stack.trials}
+                        done += len(stack.trials)
                 for stack, event in pool.events() if done < total else ():
                     if isinstance(event, Trained):
-                        self._keep(stack.tasks, event.files)
-                        done += len(stack.tasks)
+                        self._keep(stack.trials, event.files)
+                        done += len(stack.trials)
                     elif isinstance(event, Failed | Crashed):
                         retries = _retries(stack, event)
                         queue.extendleft(retries)
                         bar.total += sum(retry.seconds for retry in retries)
                         if not retries:
-                            failures[stack.tasks[0].id] = event.reason
+                            failures[stack.trials[0].id] = event.reason
                             done += 1
                     shown = stack.seconds * (min(event.fraction, 1) if isinstance(event, Progress) else 1)
                     bar.set_description_str(f"{label}: {done}/{total} runs", refresh=False)
@@ -156,22 +156,22 @@ class Runner:
                     stack.shown = shown
         return failures
 
-    def _keep(self, tasks: list[Task], files: Iterable[Mapping[str, bytes]]) -> None:
+    def _keep(self, trials: list[Trial], files: Iterable[Mapping[str, bytes]]) -> None:
         self.store.add(
             {
-                task.id: {CONFIG: json.dumps(task.config).encode(), **contents}
-                for task, contents in zip(tasks, files, strict=True)
+                trial.id: {CONFIG: json.dumps(trial.config).encode(), **contents}
+                for trial, contents in zip(trials, files, strict=True)
             }
         )
 
 
-def _stackable_together(tasks: Iterable[Task]) -> Iterator[list[Task]]:
-    groups: dict[tuple[str, int], list[Task]] = {}
-    for task in tasks:
-        groups.setdefault((task.group.key, task.fold.parts if task.fold else 0), []).append(task)
+def _stackable_together(trials: Iterable[Trial]) -> Iterator[list[Trial]]:
+    groups: dict[tuple[str, int], list[Trial]] = {}
+    for trial in trials:
+        groups.setdefault((trial.group.key, trial.fold.parts if trial.fold else 0), []).append(trial)
     for members in groups.values():
         # Members of one seed and fold see the same batches, which lets the simulator vectorise across them.
-        yield sorted(members, key=lambda task: (task.seed or 0, task.fold or ()))
+        yield sorted(members, key=lambda trial: (trial.seed or 0, trial.fold or ()))
 
 
 def _stacks_left(groups: list[_Stack], pending: set[str], workers: int) -> list[_Stack]:
@@ -183,8 +183,8 @@ def _stacks_left(groups: list[_Stack], pending: set[str], workers: int) -> list[
     for group, parts in zip(groups, _cut(groups, workers), strict=True):
         rest = []
         for part in parts:
-            unfinished = [task for task in part.tasks if task.id in pending]
-            if len(unfinished) == len(part.tasks):
+            unfinished = [trial for trial in part.trials if trial.id in pending]
+            if len(unfinished) == len(part.trials):
                 stacks.append(part)
             else:
                 rest += unfinished
@@ -194,15 +194,15 @@ def _stacks_left(groups: list[_Stack], pending: set[str], workers: int) -> list[
 
 
 def _cut(groups: list[_Stack], workers: int) -> Iterator[list[_Stack]]:
-    sizes = stack_sizes([(group.workload, len(group.tasks)) for group in groups], workers)
+    sizes = stack_sizes([(group.workload, len(group.trials)) for group in groups], workers)
     for group, counts in zip(groups, sizes, strict=True):
-        tasks = iter(group.tasks)
-        yield [_Stack(list(itertools.islice(tasks, count)), group.workload) for count in counts]
+        trials = iter(group.trials)
+        yield [_Stack(list(itertools.islice(trials, count)), group.workload) for count in counts]
 
 
 def _retries(stack: _Stack, event: Failed | Crashed) -> list[_Stack]:
     """After a first crash the same stack; otherwise its halves, until the run at fault stands alone."""
     if isinstance(event, Crashed) and not stack.crashed:
-        return [_Stack(stack.tasks, stack.workload, crashed=True)]
-    half = len(stack.tasks) // 2
-    return [_Stack(part, stack.workload) for part in (stack.tasks[:half], stack.tasks[half:]) if half]
+        return [_Stack(stack.trials, stack.workload, crashed=True)]
+    half = len(stack.trials) // 2
+    return [_Stack(part, stack.workload) for part in (stack.trials[:half], stack.trials[half:]) if half]

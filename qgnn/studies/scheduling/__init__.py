@@ -1,0 +1,1 @@
+"""From settings to trials, and from trials to stacks that keep the workers busy."""

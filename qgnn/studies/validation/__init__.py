@@ -1,0 +1,1 @@
+"""Cross-validation and the controls, which sweeps and tuning share."""

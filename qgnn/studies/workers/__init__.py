@@ -1,0 +1,1 @@
+"""The processes that train stacks, on this machine or a Dask cluster."""
