@@ -50,6 +50,12 @@ def _qgnn(case: Case) -> Timing:
     return _on_torch(problem, problem.model, case.sample, None)
 
 
+def _not_static(case: Case) -> Timing:
+    problem = case.build("fast")
+    problem.layer.static = False
+    return _on_torch(problem, problem.model, case.sample, None)
+
+
 def _pennylane_backend(case: Case) -> Timing:
     problem = case.build("pennylane")
     return _on_torch(problem, problem.model, case.sample, case.sample)
@@ -99,6 +105,7 @@ def _looping(scan: bool | None) -> str:
 
 
 QGNN = Contender("qgnn", _qgnn)
+QGNN_NOT_STATIC = Contender("qgnn, static=False", _not_static)
 QGNN_DEVICE = Contender("qgnn.mixed, plain QNode", partial(_device, "qgnn.mixed"))
 PENNYLANE_BACKEND = Contender("backend: pennylane", _pennylane_backend)
 DEFAULT_MIXED = Contender("default.mixed, torch", partial(_device, "default.mixed"))

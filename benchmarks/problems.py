@@ -120,7 +120,7 @@ def _circuit_problem(family: str, wires: int, depth: int, batch_size: int, backe
     weights = torch.from_numpy(rng.normal(0, 0.5, (depth, wires, angles)))
     qnode = qml.QNode(function, qml.device("default.mixed", wires=wires))
     layer = NoisyTorchLayer(
-        qnode, {"weights": weights.shape}, Noise(channel, BETA), backend, {"weights": weights}
+        qnode, {"weights": weights.shape}, Noise(channel, BETA), backend, {"weights": weights}, static=True
     )
     inputs = torch.from_numpy(rng.uniform(-np.pi, np.pi, (4 * batch_size, wires)))
     (tape,), _ = layer.tapes({"weights": weights}, inputs[0])

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from benchmarks.comparison import compare
-from benchmarks.contenders import DEFAULT_MIXED, PENNYLANE_BACKEND, QGNN_DEVICE, peers
+from benchmarks.contenders import DEFAULT_MIXED, PENNYLANE_BACKEND, QGNN_DEVICE, QGNN_NOT_STATIC, peers
 from benchmarks.problems import circuit, diabetes, qm9
 from qgnn.noise import rate_channels
 
@@ -30,5 +30,7 @@ def untuned(options: Namespace) -> bool:
 
 
 def layer(options: Namespace) -> bool:
-    heats = [(circuit("entangling", wires, 4, 16), [QGNN_DEVICE, DEFAULT_MIXED]) for wires in (4, 8)]
+    cases = [*[circuit("entangling", wires, 4, 16) for wires in (4, 8)], diabetes("bit_flip")]
+    cases += [circuit("ladder", 4, 8, 16), circuit("ising", 4, 8, 16)]
+    heats = [(case, [QGNN_NOT_STATIC, QGNN_DEVICE, DEFAULT_MIXED]) for case in cases]
     return compare("NoisyTorchLayer and the device", heats, options)
