@@ -3,6 +3,7 @@
 import ast
 import sys
 import tomllib
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -44,15 +45,37 @@ ONLY_LIBRARIES = {
 }
 
 
+def imports_in(path):
+    """Also those inside functions and under TYPE_CHECKING."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
 def imports_of(part):
     base = ROOT.joinpath(*part.split("."))
     for path in base.rglob("*.py") if base.is_dir() else [base.with_suffix(".py")]:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{path} has a relative import"
-                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        yield from imports_in(path)
+
+
+def circle_among(root, tops):
+    """Files that import each other, directly or not. A name taken from a package comes from its __init__."""
+    paths = {
+        ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+        for top in tops
+        for path in (root / top).rglob("*.py")
+    }
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports_in(path)} - {module}
+        for module, path in paths.items()
+    }
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return set(error.args[1])
 
 
 def part_of(name):
@@ -74,6 +97,18 @@ def test_a_part_imports_only_those_below_it(part):
 def test_the_lower_parts_know_few_libraries(part):
     imported = {name.split(".")[0] for name in imports_of(part)}
     assert imported - sys.stdlib_module_names - {"qgnn"} <= ONLY_LIBRARIES[part]
+
+
+def test_no_files_import_each_other():
+    assert circle_among(ROOT, [*OURS, "benchmarks"]) is None
+
+
+def test_a_circle_would_be_found(tmp_path):
+    (tmp_path / "top").mkdir()
+    (tmp_path / "top/__init__.py").write_text("from top.a import A")
+    (tmp_path / "top/a.py").write_text("if TYPE_CHECKING:\n    from top import b")
+    (tmp_path / "top/b.py").write_text("def late():\n    from top import A")
+    assert circle_among(tmp_path, ["top"]) == {"top", "top.a", "top.b"}
 
 
 def test_every_package_is_installed():
