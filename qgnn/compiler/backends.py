@@ -35,6 +35,6 @@ class EngineBackend:
 BACKENDS: dict[str, type[Backend]] = {"fast": EngineBackend, "pennylane": PennyLaneBackend}
 
 
-def able_backend(wanted: Backend, noise: StackNoise) -> Backend:
+def backend_for(wanted: Backend, noise: StackNoise) -> Backend:
     """The surrogate's complex channels exist in the engines alone."""
     return EngineBackend() if noise.is_complex else wanted

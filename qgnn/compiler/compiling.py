@@ -12,23 +12,23 @@ from pennylane.tape import QuantumScript
 from qgnn.compiler.bindings import Bindings
 from qgnn.compiler.lowering import Lowering
 from qgnn.compiler.outputs import Outputs
-from qgnn.compiler.placement import Target, misreadings, place_noise, with_noise
+from qgnn.compiler.placement import Target, place_noise, with_noise
 from qgnn.compiler.tracing import Tracer
 from qgnn.engines.circuit import Circuit, Piece, Start, Words
-from qgnn.noise import NoiseLayout
+from qgnn.noise import NoiseStructure
 
 
 def compile_tape(tape: QuantumScript, target: Target, bindings: Bindings) -> tuple[Circuit, Outputs]:
     """The circuit, and how the Pauli words that it measures give the tape's measurements."""
-    placed, measurements = place_noise(tape, target)
+    placed, measurements, misreadings = place_noise(tape, target)
     outputs, lowering = Outputs(measurements), Lowering(bindings)
-    operations = [*lowering.lowered([*placed, *misreadings(outputs.wires, target.noise.form.layout)])]
+    operations = [*lowering.lowered([*placed, *misreadings])]
     words, width = Words(lowering.numbers(outputs.wires), outputs.words), len(lowering.wires)
     return Circuit([Piece([Start(tuple(range(width))), *operations])], width, words, bindings.values), outputs
 
 
 def compile_piece(
-    function: Callable[[torch.Tensor], None], weights: int, wires: Sequence[Any], layout: NoiseLayout
+    function: Callable[[torch.Tensor], None], weights: int, wires: Sequence[Any], structure: NoiseStructure
 ) -> Piece:
     """What a function of a vector of weights queues on ``wires``, which are numbered from 0 in that order.
 
@@ -41,6 +41,6 @@ def compile_piece(
     bindings = Bindings(1, weights, 0, tracer)
     lowering = Lowering(bindings)
     lowering.numbers(wires)
-    piece = Piece([*lowering.lowered(with_noise(queue.queue, layout))])
+    piece = Piece([*lowering.lowered(with_noise(queue.queue, structure))])
     assert tracer.is_complete and not bindings.columns
     return piece

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pennylane as qml
@@ -11,6 +12,7 @@ from pennylane.operation import Channel, Operator, StatePrepBase
 
 WITHOUT_EFFECT = (qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot, qml.GlobalPhase)
 PREPARATIONS = (StatePrepBase, qml.QubitDensityMatrix)
+_SKIP_ZERO_ANGLES = (qml.MottonenStatePreparation, qml.SelectPauliRot)
 _OF_SEVERAL_RATES = (qml.GeneralizedAmplitudeDamping, qml.ResetError, qml.ThermalRelaxationError)
 
 
@@ -51,6 +53,8 @@ def decomposition(operation: Operator) -> list[Operator] | None:
     if isinstance(operation, qml.ops.Conditional):
         parts = decomposition(operation.base)
         return parts and [qml.ops.Conditional(operation.meas_val, part) for part in parts]
+    if isinstance(operation, _SKIP_ZERO_ANGLES) and torch.is_tensor(operation.data[0]):
+        return _as_in_training(operation)
     if not isinstance(operation, qml.ops.SymbolicOp):
         return operation.decomposition() if operation.has_decomposition else None
     operation = without_batch_of_one(operation)
@@ -63,15 +67,26 @@ def decomposition(operation: Operator) -> list[Operator] | None:
     return [qml.adjoint(operation.base)] * -operation.z if is_inverse and not operation.has_matrix else None
 
 
+def _as_in_training(template: Operator) -> list[Operator]:
+    """PennyLane leaves out a rotation by zero unless it has a gradient, and its noise would go with it."""
+    if template.data[0].requires_grad and torch.is_grad_enabled():
+        return template.decomposition()
+    with torch.inference_mode(False), torch.enable_grad():
+        parts = _rebound(template, lambda values: values.detach().clone().requires_grad_()).decomposition()
+    return [_rebound(part, torch.Tensor.detach) for part in parts]
+
+
+def _rebound(operation: Operator, change: Callable[[Any], Any]) -> Operator:
+    values, structure = qml.pytrees.flatten(operation)
+    return qml.pytrees.unflatten([*map(change, values)], structure)
+
+
 @qml.QueuingManager.stop_recording()
 def without_batch_of_one(gate: Operator) -> Operator:
     """PennyLane's controlled gates and powers mistake a batch of one for an axis of their matrix."""
     if not takes_angles(gate) or not any(np.shape(angle) == (1,) for angle in gate.data):
         return gate
-    angles, structure = qml.pytrees.flatten(gate)
-    return qml.pytrees.unflatten(
-        [angle[0] if np.shape(angle) == (1,) else angle for angle in angles], structure
-    )
+    return _rebound(gate, lambda angle: angle[0] if np.shape(angle) == (1,) else angle)
 
 
 def takes_angles(operation: Operator) -> bool:
@@ -97,3 +112,14 @@ def _has_parts(operation: Operator) -> bool:
 
 def is_gate(operation: Operator) -> bool:
     return not isinstance(operation, (*WITHOUT_EFFECT, Channel, qml.ops.MidMeasure))
+
+
+def gate_names(gate: Operator) -> list[str]:
+    """The names by which a rule knows it: an inverse or a conditional gate is also the gate itself."""
+    is_wrapped = isinstance(gate, qml.ops.Adjoint | qml.ops.Conditional)
+    return [gate.name, *gate_names(gate.base)] if is_wrapped else [gate.name]
+
+
+def is_gate_name(name: str) -> bool:
+    """Not so for an alias such as X, whose gates are called PauliX."""
+    return "(" in name or getattr(getattr(qml, name, None), "__name__", None) == name

@@ -38,6 +38,7 @@ class UnsupportedError(InputError):
 
     def __init__(self, what: str) -> None:
         super().__init__(f'the fast backend cannot simulate {what}; use backend="pennylane"')
+        self.what = what
 
     def __reduce__(self) -> tuple:
         return InputError, self.args

@@ -89,7 +89,7 @@ class Outputs:
                     "the noise-order surrogate needs outputs that are linear in the state, not var"
                 )
             else:
-                outputs.append(means[..., part[1], None] - means[..., part[0], None] ** 2)
+                outputs.append(_not_negative(means[..., part[1], None] - means[..., part[0], None] ** 2))
         return torch.cat(outputs, -1)
 
     def _part(self, measurement: MeasurementProcess) -> Any:
@@ -179,8 +179,6 @@ def _sentence(observable: Any) -> PauliSentence:
     )
 
 
-def _not_negative(probabilities: torch.Tensor) -> torch.Tensor:
-    """Rounding can leave −1e-17, which a logarithm would turn into NaN. The gradient is left alone."""
-    if probabilities.is_complex():
-        return probabilities
-    return probabilities - probabilities.detach().clamp(max=0)
+def _not_negative(values: torch.Tensor) -> torch.Tensor:
+    """Rounding can leave −1e-17, and a variance of separately read terms less. The gradient stays."""
+    return values if values.is_complex() else values - values.detach().clamp(max=0)

@@ -1,7 +1,7 @@
 """Runs a noisy tape on PennyLane's own devices."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -13,12 +13,14 @@ from pennylane.operation import Channel
 from pennylane.tape import QuantumScript
 
 from qgnn.compiler.bindings import as_tensor
+from qgnn.compiler.lowering import UnsupportedError
 from qgnn.compiler.outputs import Outputs
-from qgnn.compiler.placement import Target, misreadings, place_noise
+from qgnn.compiler.placement import Target, place_noise
 from qgnn.compiler.shots import ShotSampler
 from qgnn.engines.circuit import Location
 from qgnn.engines.memory import check_memory
 from qgnn.engines.pauli.basis import pauli_vector
+from qgnn.errors import InputError
 from qgnn.noise import Noise
 from qgnn.noise.maps import kraus_operators, superoperator
 
@@ -46,15 +48,20 @@ class PennyLaneBackend:
     def run(
         self, tape: QuantumScript, target: Target, samples: int, sampler: ShotSampler | None
     ) -> tuple[torch.Tensor, list[int]]:
-        noise = target.noise.noises[target.noise.variants[0]]
-        placed, measurements = place_noise(tape, target)
+        noise = target.noise.first
+        placed, measurements, misreadings = place_noise(tape, target)
         with qml.QueuingManager.stop_recording():
             operations = _with_channels(placed, noise)
             is_mixed = any(isinstance(item, Channel | qml.QubitDensityMatrix) for item in operations)
             # On default.mixed, probs takes a square root, whose gradient is NaN where a probability is 0.
             outputs = None
             if sampler or noise.readout_error or (is_mixed and any(map(_is_plain_probs, measurements))):
-                outputs = Outputs(measurements)
+                try:
+                    outputs = Outputs(measurements)
+                except UnsupportedError as error:
+                    raise InputError(
+                        f"with shots, readout error or noisy probs, no backend runs {error.what}"
+                    ) from None
                 measurements = [qml.density_matrix(outputs.wires)]
         noisy = QuantumScript(operations, measurements)
         check_memory(
@@ -72,19 +79,19 @@ class PennyLaneBackend:
             ]
             return torch.cat(parts, 1).expand(1, samples, -1), [part.shape[1] for part in parts]
         width = len(outputs.wires)
-        state = misread(as_tensor(results).reshape(batch, *(2, 2) * width), outputs.wires, noise)
+        state = misread(as_tensor(results).reshape(batch, *(2, 2) * width), outputs.wires, misreadings, noise)
         places = outputs.words.astype(np.int64) @ 4 ** np.arange(width)[::-1]
         words = pauli_vector(state.reshape(batch, 2**width, -1))[:, places]
         return outputs(words.expand(1, samples, -1), sampler), outputs.sizes
 
 
-def misread(state: Any, wires: list[Any], noise: Noise) -> Any:
+def misread(state: Any, wires: list[Any], errors: Sequence[Location], noise: Noise) -> Any:
     """The state whose perfect readout gives the faulty one's, in any array library.
 
     Args:
         state: the density matrix of ``wires`` as default.mixed holds one: the batch, then an axis a bit.
     """
-    for (wire,), channel in misreadings(wires, noise.layout) if noise.readout_error else ():
+    for (wire,), channel in errors if noise.readout_error else ():
         axes = [qml.math.ndim(state) + wires.index(wire) - side * len(wires) for side in (2, 1)]
         entries = qml.math.cast_like(
             qml.math.convert_like(superoperator(noise.matrices[channel]), state), state
@@ -96,7 +103,7 @@ def misread(state: Any, wires: list[Any], noise: Noise) -> Any:
 def _with_channels(placed: list[Any], noise: Noise) -> list[Any]:
     kraus: Mapping[int, Any] = {
         channel: kraus_operators(matrix)
-        for channel, matrix in enumerate(noise.matrices[: len(noise.layout.placements)])
+        for channel, matrix in enumerate(noise.matrices[: len(noise.structure.placements)])
         if (matrix != np.eye(len(matrix))).any()
     }
     return [

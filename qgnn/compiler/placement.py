@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pennylane as qml
@@ -11,11 +11,11 @@ from pennylane.measurements import MeasurementProcess
 from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 
-from qgnn.compiler.gates import elementary, is_gate
+from qgnn.compiler.gates import elementary, gate_names, is_gate, is_gate_name
 from qgnn.compiler.wires import deferred, with_named_wires
 from qgnn.engines.circuit import Location
 from qgnn.errors import InputError
-from qgnn.noise import NoiseLayout
+from qgnn.noise import NoiseStructure
 from qgnn.noise.stack import StackNoise
 
 
@@ -39,45 +39,73 @@ class Target(NamedTuple):
         return self.wires, self.noise.form, self.device, self.must_match
 
 
-def place_noise(tape: QuantumScript, target: Target) -> tuple[list[Any], list[MeasurementProcess]]:
-    """The tape's elementary gates among their noisy locations, and its measurements on named wires."""
-    wires, layout = target.wires, target.noise.form.layout
+class Placed(NamedTuple):
+    """A tape's elementary gates among their noisy locations, and its measurements on named wires."""
+
+    operations: list[Operator | Location]
+    measurements: list[MeasurementProcess]
+    misreadings: list[Location]
+
+
+def place_noise(tape: QuantumScript, target: Target) -> Placed:
+    wires, structure = target.wires, target.noise.form.structure
     if wires is not None and not wires.contains_wires(tape.wires):
         raise InputError(f"the circuit uses the wires {list(tape.wires)}, but its device has {list(wires)}")
     gates = list(elementary(tape.operations))
     measurements = with_named_wires(gates, tape.measurements, wires)
     if target.must_match:
-        check_noise_applies(gates, (wire for item in measurements for wire in item.wires), layout)
-    return deferred(list(with_noise(gates, layout)), measurements)
+        check_noise_applies(gates, measurements, structure)
+    operations, measurements, sources = deferred(list(with_noise(gates, structure)), measurements)
+    read = {wire: sources.get(wire, wire) for item in measurements for wire in item.wires}
+    return Placed(operations, measurements, misreadings(read, structure))
 
 
-def with_noise(operations: Iterable[Operator], layout: NoiseLayout) -> Iterator[Operator | Location]:
+def checked_together(tapes: Sequence[QuantumScript], target: Target) -> Target:
+    """The target for tapes that make one result. A rule or a readout error need not apply to each."""
+    structure = target.noise.form.structure
+    if structure.placements[1:] or structure.misread:
+        gates = [gate for tape in tapes for gate in elementary(tape.operations)]
+        measurements = [item for tape in tapes for item in tape.measurements]
+        check_noise_applies(gates, with_named_wires(gates, measurements, target.wires), structure)
+    return target._replace(must_match=False)
+
+
+def with_noise(operations: Iterable[Operator], structure: NoiseStructure) -> Iterator[Operator | Location]:
     """Elementary operations, each gate followed by the locations of ``Noise.channel`` and of the rules."""
     for operation in operations:
         yield operation
-        for channel, placement in enumerate(layout.placements if is_gate(operation) else ()):
+        for channel, placement in enumerate(structure.placements if is_gate(operation) else ()):
             yield from (
-                Location(wires, channel) for wires in placement.after(operation.name, operation.wires)
+                Location(wires, channel) for wires in placement.after(gate_names(operation), operation.wires)
             )
 
 
-def misreadings(wires: Iterable[Any], layout: NoiseLayout) -> list[Location]:
-    """The readout errors of these measured wires."""
-    channels = {wire: layout.readout_channel(wire) for wire in wires}
+def misreadings(wires: Mapping[Any, Any], structure: NoiseStructure) -> list[Location]:
+    """The readout errors of measured wires, each given with the wire whose outcome it holds."""
+    channels = {wire: structure.readout_channel(source) for wire, source in wires.items()}
     return [Location((wire,), channel) for wire, channel in channels.items() if channel is not None]
 
 
-def check_noise_applies(operations: Sequence[Operator], measured: Iterable[Any], layout: NoiseLayout) -> None:
+def check_noise_applies(
+    operations: Sequence[Operator], measurements: Sequence[MeasurementProcess], structure: NoiseStructure
+) -> None:
     """A rule that matches no gate, or a readout error on no measured wire, is a mistake in the settings."""
     gates = [operation for operation in operations if is_gate(operation)]
-    for number, placement in enumerate(layout.placements[1:]):
-        if not any(placement.after(gate.name, gate.wires) for gate in gates):
-            names = ", ".join(sorted({gate.name for gate in gates}))
-            wires = list(dict.fromkeys(wire for gate in gates for wire in gate.wires))
-            raise InputError(
-                f"noise.rules[{number}] matches no gate; the circuit has {names} on wires {wires}"
-            )
-    if unknown := set(layout.misread or ()) - set(map(str, measured)):
+    names = {name for gate in gates for name in gate_names(gate)} if structure.placements[1:] else set()
+    for number, placement in enumerate(structure.placements[1:]):
+        if not any(placement.after(gate_names(gate), gate.wires) for gate in gates):
+            problem = "matches no gate"
+        elif wrong := [
+            name for name in placement.gates or () if name not in names and not is_gate_name(name)
+        ]:
+            problem = f"names {wrong[0]}, which is no gate's name in PennyLane"
+        else:
+            continue
+        wires = list(dict.fromkeys(wire for gate in gates for wire in gate.wires))
+        raise InputError(
+            f"noise.rules[{number}] {problem}; the circuit has {', '.join(sorted(names))} on wires {wires}"
+        )
+    if unknown := set(structure.misread or ()) - {str(wire) for item in measurements for wire in item.wires}:
         raise InputError(f"noise.readout_error names wires that are not measured: {sorted(unknown)}")
 
 

@@ -13,7 +13,7 @@ from qgnn.compiler.bindings import Bindings, join_columns
 from qgnn.compiler.compiling import compile_tape
 from qgnn.compiler.outputs import Outputs
 from qgnn.compiler.placement import Target
-from qgnn.compiler.tracing import Replay, Tracer, Witness
+from qgnn.compiler.tracing import Replay, Tracer, UnseenUseDetector
 from qgnn.engines import ENGINE, Plan
 from qgnn.errors import InputError
 from qgnn.noise.stack import StackNoise
@@ -44,7 +44,7 @@ class Recording:
         count = sum(weight.numel() for weight in weights)
         with torch.inference_mode(False), torch.enable_grad():
             copies = [argument.detach().clone().requires_grad_() for argument in (*weights, inputs)]
-            with Tracer(copies) as tracer, Witness(tracer):
+            with Tracer(copies) as tracer, UnseenUseDetector(tracer):
                 try:
                     tape = build(copies[:-1], copies[-1])
                     bindings = Bindings(

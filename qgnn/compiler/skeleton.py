@@ -29,17 +29,8 @@ _TAKE_ANGLES = frozenset(
     if isinstance(kind.ndim_params, tuple) and set(kind.ndim_params) == {0}
 )
 # Gates that are no more than their angles and wires.
-_SIMPLE = (_TAKE_ANGLES - {qml.PauliRot, qml.PCPhase}) | {
-    qml.H,
-    qml.X,
-    qml.Y,
-    qml.Z,
-    qml.S,
-    qml.T,
-    qml.SX,
-    qml.CNOT,
-    qml.CZ,
-}
+_SIMPLE = _TAKE_ANGLES - {qml.PauliRot, qml.PCPhase}
+_SIMPLE |= {qml.H, qml.X, qml.Y, qml.Z, qml.S, qml.T, qml.SX, qml.CNOT, qml.CZ}
 
 
 class Parts(NamedTuple):

@@ -108,17 +108,17 @@ def _batched(operation: Operator, samples: int) -> list[Any]:
     return [value for value, axes in parameters if np.ndim(value) > axes and len(value) == samples]
 
 
-class _Recorded(NamedTuple):
+class _RecordedTape(NamedTuple):
     packing: _Packing
     recording: Recording
     nbytes: int
 
 
-def _record(parts: Parts, target: Target, samples: int, stacked: bool) -> _Recorded | None:
+def _record(parts: Parts, target: Target, samples: int, stacked: bool) -> _RecordedTape | None:
     first = parts._replace(tensors=[tensor[0] for tensor in parts.tensors]) if stacked else parts
     try:
         packing = _Packing.of(first, samples, target.device)
         recording = Recording.of(partial(packing.unpack, first), *packing.pack(first, 1, False), target)
     except Exception:  # Compiling the tape itself will say what is wrong with it, if anything is.
         return None
-    return _Recorded(packing, recording, recording.nbytes) if recording else None
+    return _RecordedTape(packing, recording, recording.nbytes) if recording else None

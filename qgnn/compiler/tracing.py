@@ -28,43 +28,16 @@ _METADATA = {
 }
 _REARRANGEMENTS = {
     *("__getitem__", "select", "unbind", "split", "chunk", "reshape", "view", "flatten", "ravel", "squeeze"),
-    *(
-        "unsqueeze",
-        "T",
-        "t",
-        "transpose",
-        "permute",
-        "expand",
-        "broadcast_to",
-        "repeat",
-        "tile",
-        "flip",
-        "roll",
-    ),
-    *("stack", "cat", "hstack", "clone", "contiguous"),
+    *("unsqueeze", "T", "t", "transpose", "permute", "expand", "broadcast_to", "repeat", "tile", "flip"),
+    *("stack", "cat", "hstack", "clone", "contiguous", "roll"),
 }
 _CASTS = {"to", "type", "double", "as_tensor"}
 # name → (factor on the first operand, factor on the second)
-_SUMS = {
-    "add": (1, 1),
-    "__add__": (1, 1),
-    "__radd__": (1, 1),
-    "sub": (1, -1),
-    "__sub__": (1, -1),
-    "__rsub__": (-1, 1),
-}
+_SUMS = dict.fromkeys(["add", "__add__", "__radd__"], (1, 1))
+_SUMS |= {"sub": (1, -1), "__sub__": (1, -1), "__rsub__": (-1, 1)}
 _PRODUCTS = {"mul", "multiply", "__mul__", "__rmul__"}
 _QUOTIENTS = {"div", "true_divide", "__truediv__"}
-_IN_PLACE = {
-    "__setitem__",
-    "__iadd__",
-    "__isub__",
-    "__imul__",
-    "__itruediv__",
-    "__idiv__",
-    "__ipow__",
-    "__imod__",
-}
+_IN_PLACE = {"__setitem__", *(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "div", "pow", "mod"))}
 
 
 class Affine(NamedTuple):
@@ -247,7 +220,7 @@ def _address(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
-class Witness(DispatchMode):
+class UnseenUseDetector(DispatchMode):
     """Notices an operation on a followed tensor that the tracer cannot see, as in ``vmap`` or TorchScript."""
 
     def __init__(self, tracer: Tracer) -> None:

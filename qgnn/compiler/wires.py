@@ -12,6 +12,7 @@ from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 
 from qgnn.engines.circuit import Location
+from qgnn.internals.of_torch import tree_leaves
 
 
 @qml.QueuingManager.stop_recording()
@@ -47,11 +48,14 @@ class _LocationGate(qml.operation.Operation):
 @qml.QueuingManager.stop_recording()
 def deferred(
     operations: list[Operator | Location], measurements: list[MeasurementProcess]
-) -> tuple[list[Operator | Location], list[MeasurementProcess]]:
-    """Mid-circuit measurements as controls on extra wires, which get no noise. Postselection is left."""
+) -> tuple[list[Operator | Location], list[MeasurementProcess], dict[Any, Any]]:
+    """Mid-circuit measurements as controls on extra wires, which get no noise. Postselection is left.
+
+    The third result gives, for a measured wire that keeps an outcome, the wire that it came from.
+    """
     midway = [operation for operation in operations if isinstance(operation, qml.ops.MidMeasure)]
     if not midway or any(measurement.postselect is not None for measurement in midway):
-        return operations, measurements
+        return operations, measurements, {}
     gates = [
         _LocationGate(item.channel, item.wires) if isinstance(item, Location) else item for item in operations
     ]
@@ -62,7 +66,13 @@ def deferred(
             for gate in tape.operations
         ],
         [item if item.mv is None else _of_wires(item) for item in tape.measurements],
+        dict(zip(_outcome_wires(tape.measurements), _outcome_wires(measurements), strict=True)),
     )
+
+
+def _outcome_wires(statistics: Sequence[MeasurementProcess]) -> list[Any]:
+    values = [value for item in statistics if item.mv is not None for value in tree_leaves(item.mv)]
+    return [midway.wires[0] for value in values for midway in value.measurements]
 
 
 def _of_wires(statistic: MeasurementProcess) -> MeasurementProcess:

@@ -11,6 +11,7 @@ from pennylane.measurements import MeasurementProcess
 from pennylane.tape import QuantumScript
 
 from qgnn.compiler.pennylane_backend import misread
+from qgnn.compiler.placement import misreadings
 from qgnn.compiler.wires import standard_order
 from qgnn.noise import Noise
 
@@ -57,7 +58,7 @@ def measure_state(
     noise: Noise,
 ) -> list[Any]:
     """Exact results from the density matrix of ``wires``. Readout error leaves the state's own alone."""
-    as_read = misread(state, list(wires), noise)
+    as_read = _as_read(state, wires, noise)
     return [
         _measure(item, state if isinstance(item, _OF_STATE) else as_read)
         for item in _numbered(measurements, wires)
@@ -69,7 +70,11 @@ def sample_state(
 ) -> Any:
     """The result of a circuit with shots, from the density matrix of ``wires``."""
     sampling = QuantumScript([], _numbered(circuit.measurements, wires), shots=circuit.shots)
-    return measure_final_state(sampling, misread(state, list(wires), noise), _is_batched(state), **randomness)
+    return measure_final_state(sampling, _as_read(state, wires, noise), _is_batched(state), **randomness)
+
+
+def _as_read(state: Any, wires: Sequence[Any], noise: Noise) -> Any:
+    return misread(state, list(wires), misreadings({wire: wire for wire in wires}, noise.structure), noise)
 
 
 def _measure(measurement: MeasurementProcess, state: Any) -> Any:

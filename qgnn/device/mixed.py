@@ -25,18 +25,6 @@ from qgnn.noise.stack import StackNoise
 _log = logging.getLogger("qgnn.device")
 
 
-class _Name(str):
-    """Also equals "default.mixed", which is how ``transpile`` knows a state to be a density matrix."""
-
-    def __eq__(self, other: object) -> bool:
-        return other in (str(self), "default.mixed")
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __hash__ = str.__hash__
-
-
 @simulator_tracking
 @single_tape_support
 class MixedDevice(DefaultMixed):
@@ -59,9 +47,9 @@ class MixedDevice(DefaultMixed):
         labels = range(wires) if isinstance(wires, int) else wires
         super().__init__(labels, shots=shots, seed=seed, readout_prob=readout_prob)
 
-    @property
-    def name(self) -> str:
-        return _Name("qgnn.mixed")
+    def __repr__(self) -> str:
+        # ``name`` stays default.mixed, by which PennyLane's transforms know a state to be a density matrix.
+        return super().__repr__().replace(self.name, "qgnn.mixed")
 
     @property
     def _noise(self) -> Noise:
@@ -80,7 +68,7 @@ class MixedDevice(DefaultMixed):
         try:
             return self._run_on_simulator(circuit, interface)
         except UnsupportedError as error:
-            _log.info("Running on PennyLane's simulator: %s", str(error).partition("; use")[0])
+            _log.info("Running on PennyLane's simulator, because of %s", error.what)
         return self._run_on_pennylane(circuit.map_to_standard_wires(), interface)
 
     def _run_on_simulator(self, circuit: QuantumScript, interface: Interface) -> Any:

@@ -97,7 +97,8 @@ class WeightedSum(NamedTuple):
 
 
 class Circuit(NamedTuple):
-    """
+    """Pieces that run in order, and what is measured after them.
+
     Attributes:
         width: the number of wires that the pieces start.
         measurement: ``Words`` follow readout errors that are among the pieces. The others bring their own.

@@ -14,7 +14,7 @@ from pennylane.tape import QuantumScript
 
 from qgnn.compiler.backends import Backend
 from qgnn.compiler.bindings import batch_error
-from qgnn.compiler.placement import Target, with_noise_model
+from qgnn.compiler.placement import Target, checked_together, with_noise_model
 from qgnn.compiler.recording import Recording
 from qgnn.compiler.shots import ShotSampler
 from qgnn.compiler.skeleton import take_apart
@@ -34,18 +34,19 @@ class Measured(NamedTuple):
     sizes: Sequence[int]
 
 
-class _Recorded(NamedTuple):
-    """``model`` is held so that its id, which is part of the key, is not given to another."""
-
+class _RecordedFunction(NamedTuple):
     recording: Recording
     grouping: Grouping
-    model: qml.NoiseModel | None
     nbytes: int
 
 
 @dataclass(slots=True)
 class Evaluation:
-    """``checked`` gains each shape of inputs on which the function has been seen to keep samples apart."""
+    """Runs a QNode's function for a stack, by the quickest route that is exact.
+
+    Attributes:
+        checked: the shapes of inputs on which the function has been seen to keep samples apart.
+    """
 
     qnode: qml.QNode
     input_name: str
@@ -65,6 +66,7 @@ class Evaluation:
     ) -> Measured:
         members = len(target.noise.variants)
         at_once = backend.compiles and not self._joins_results and not is_transformed()
+        static = static and self.model is None  # PennyLane reads the values to apply a noise model.
         if at_once and static and (measured := self._replay(weights, inputs, rows, target, sampler)):
             return measured
         # The function gets float32 where the stock layer would give it that, to go with its own tensors.
@@ -108,6 +110,14 @@ class Evaluation:
     def _joins_results(self) -> bool:
         return bool(self.qnode.compile_pipeline or (self.model is not None and self.model.meas_map))
 
+    def _checked_call(self, weights: Weights, inputs: torch.Tensor) -> tuple[QuantumScript, Grouping] | None:
+        """``call``, refusing a function that mixes up samples. None if there is no need to look."""
+        if inputs.ndim < 2 or len(inputs) < 2 or inputs.shape in self.checked or is_transformed():
+            return None
+        result = with_samples_checked(partial(self.call, weights, inputs), inputs)
+        self.checked.add(inputs.shape)
+        return result
+
     def _replay(
         self, weights: Weights, inputs: torch.Tensor, rows: np.ndarray | None, target: Target, sampler: Any
     ) -> Measured | None:
@@ -116,7 +126,7 @@ class Evaluation:
         shape = inputs.shape if rows is None else (rows.shape[1], inputs.shape[1])
         members = len(target.noise.variants)
         shapes = [(name, self.shapes[name], weight.numel() // members) for name, weight in weights.items()]
-        key = self.qnode.func, id(self.model), target.key, tuple(shape), *shapes
+        key = self.qnode.func, target.key, tuple(shape), *shapes
         if not (recorded := cached(key, self._record, weights, inputs, rows, target)):
             return None
         recording = recorded.recording
@@ -129,7 +139,7 @@ class Evaluation:
         def build(traced: Sequence[torch.Tensor], traced_inputs: torch.Tensor) -> QuantumScript:
             tape, grouping = self.call(dict(zip(weights, traced, strict=True)), traced_inputs)
             groupings.append(grouping)
-            return self.transformed(tape)[0][0]
+            return tape
 
         first = [
             weight.double() for weight in self.weights_of(0, len(target.noise.variants), weights).values()
@@ -137,7 +147,7 @@ class Evaluation:
         recording = Recording.of(
             build, first, inputs if rows is None else inputs[torch.from_numpy(rows[0])], target
         )
-        return recording and _Recorded(recording, groupings[0], self.model, recording.nbytes)
+        return recording and _RecordedFunction(recording, groupings[0], recording.nbytes)
 
     def _run_stack(
         self, weights: Weights, inputs: torch.Tensor, rows: np.ndarray | None, target: Target, sampler: Any
@@ -153,6 +163,8 @@ class Evaluation:
 
         stacked = {name: weight.reshape(members, *self.shapes[name]) for name, weight in weights.items()}
         seen = inputs.expand(members, *inputs.shape) if rows is None else inputs[torch.from_numpy(rows)]
+        if seen.shape[1:] not in self.checked:
+            self._checked_call({name: weight[0] for name, weight in stacked.items()}, seen[0])
         try:
             _, *tensors = torch.vmap(tensors_of)(stacked, seen)
         except Exception:  # It reads a value or draws one. Any fault of its own recurs member by member.
@@ -168,16 +180,12 @@ class Evaluation:
         self, weights: Weights, inputs: torch.Tensor, target: Target, backend: Backend, sampler: Any
     ) -> Measured:
         batch = len(inputs) if inputs.ndim > 1 else 1
-        if batch > 1 and inputs.shape not in self.checked and not is_transformed():
-            whole, grouping = with_samples_checked(partial(self.call, weights, inputs), inputs)
-            self.checked.add(inputs.shape)
-        else:
-            whole, grouping = self.call(weights, inputs)
+        whole, grouping = self._checked_call(weights, inputs) or self.call(weights, inputs)
         tapes, join = self.transformed(whole)
         if backend.compiles and not self._joins_results:
             outputs, sizes = backend.run(tapes[0], target, batch, sampler)
             return Measured(outputs, grouping, sizes)
-        results = []
+        results, target = [], checked_together(tapes, target)
         for tape in tapes:
             if (samples := _batch_size(tape)) not in (None, 1, batch):
                 raise batch_error(f"a gate got a parameter of shape ({samples},) for a batch of {batch}")

@@ -14,7 +14,7 @@ import pennylane as qml
 import torch
 from pennylane.tape import QuantumScript
 
-from qgnn.compiler.backends import BACKENDS, able_backend
+from qgnn.compiler.backends import BACKENDS, backend_for
 from qgnn.compiler.gates import elementary
 from qgnn.compiler.placement import Target, with_noise
 from qgnn.compiler.shots import ShotSampler
@@ -67,17 +67,23 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         check_choice("backend", backend, BACKENDS)
         _check_qnode(qnode)
         super().__init__(qnode, dict(weight_shapes), init_method)
-        shots = qnode.shots.total_shots if shots is None else shots
-        if shots is not None:
-            check_integer("shots", shots)
-        self.backend, self.static = BACKENDS[backend](), static
+        self.backend, self.static, self.seed = BACKENDS[backend](), static, seed
         self._checked_shapes: set[torch.Size] = set()
-        self.noise = noise
-        self.sampler = ShotSampler(shots, [seed]) if shots else None
+        self.noise, self.shots = noise, qnode.shots.total_shots if shots is None else shots
+
+    @property
+    def shots(self) -> int | None:
+        return self.sampler.shots if self.sampler else None
+
+    @shots.setter
+    def shots(self, value: int | None) -> None:
+        if value is not None:
+            check_integer("shots", value)
+        self.sampler: ShotSampler | None = ShotSampler(value, [self.seed]) if value else None
 
     @property
     def noise(self) -> Any:
-        return self._stack_noise.noises[0] if self._noise_model is None else self._noise_model
+        return self._stack_noise.first if self._noise_model is None else self._noise_model
 
     @noise.setter
     def noise(self, value: Any) -> None:
@@ -153,7 +159,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         if sampler:
             sampler.training = self.training
         target = Target(self.qnode.device.wires, noise, inputs.device)
-        backend = able_backend(self.backend, noise)
+        backend = backend_for(self.backend, noise)
         return self._evaluation.measure(weights, inputs, rows, target, backend, self.static, sampler)
 
     @property
@@ -181,7 +187,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
     def noisy_locations(self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor) -> int:
         """g, the number of places at which ``noise.channel`` acts, for one member's weights."""
         gates = elementary(self.tapes(weights, inputs.double())[0][0].operations)
-        return Piece([*with_noise(gates, self._stack_noise.form.layout)]).noisy_locations
+        return Piece([*with_noise(gates, self._stack_noise.form.structure)]).noisy_locations
 
     def __getattr__(self, name: str) -> Any:
         # TorchLayer asks the QNode first, which would hide a weight with the name of one of its attributes.

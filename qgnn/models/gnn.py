@@ -136,7 +136,7 @@ class QuantumGNN(QuantumModel):
                 raise InputError(
                     f"{origin(index) if origin else f'molecule {index}'}: {molecules.smiles[index]} {problem}"
                 )
-        check_noise_for(self._most_atoms, self.noise.layout)
+        check_noise_for(self._most_atoms, self.noise.structure)
 
     def evaluate(
         self,
@@ -177,7 +177,9 @@ class QuantumGNN(QuantumModel):
         return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None))
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
-        return composer_for(self.circuit.architecture, self.noise.layout).noisy_locations(_molecules(inputs))
+        return composer_for(self.circuit.architecture, self.noise.structure).noisy_locations(
+            _molecules(inputs)
+        )
 
 
 def _molecules(inputs: Any) -> Molecules:

@@ -13,7 +13,7 @@ from qgnn.engines import ENGINE, Plan
 from qgnn.engines.circuit import Circuit, Piece, Probabilities, Rotation, Source, Start, WeightedSum
 from qgnn.engines.memory import cached
 from qgnn.models.molecule_circuit import ATOM_WEIGHTS, BOND_WEIGHTS, Architecture, atom_block, bond_block
-from qgnn.noise import NoiseLayout
+from qgnn.noise import NoiseStructure
 from qgnn.noise.maps import LETTERS
 from qgnn.noise.stack import NoiseForm
 
@@ -23,8 +23,8 @@ _ATOM, _BOND = Struct("5q"), Struct("3q")
 class Composer:
     """A circuit's weights are the architecture's, flattened in order, then the local readout's."""
 
-    def __init__(self, architecture: Architecture, layout: NoiseLayout) -> None:
-        self._architecture, self._layout = architecture, layout
+    def __init__(self, architecture: Architecture, structure: NoiseStructure) -> None:
+        self._architecture, self._structure = architecture, structure
         self._positions: dict[str, np.ndarray] = {}
         self._circuit_size = 0
         for name, shape in architecture.weight_shapes.items():
@@ -43,7 +43,7 @@ class Composer:
 
     def noisy_locations(self, molecules: Molecules) -> np.ndarray:
         """g for each molecule. Every atom's block has the same gates, and so has every bond's."""
-        atom, bond = _atom_piece((0, 0, 0, 0), 0, self._layout), _bond_piece(0, 1, self._layout)
+        atom, bond = _atom_piece((0, 0, 0, 0), 0, self._structure), _bond_piece(0, 1, self._structure)
         counts = atom.noisy_locations * molecules.sizes + bond.noisy_locations * np.diff(
             molecules.bond_starts
         )
@@ -67,12 +67,12 @@ class Composer:
         )
 
     def _place_atom(self, layer: int, wire: int, atomic_number: int, *features: int) -> Piece:
-        piece = _atom_piece(features, wire if self._layout.depends_on_wire else 0, self._layout)
+        piece = _atom_piece(features, wire if self._structure.depends_on_wire else 0, self._structure)
         positions = self._architecture.atom_weights(self._positions, layer, atomic_number, wire)
         return Piece([Start((wire,))] * (layer == 0) + _placed(piece, (wire,), positions))
 
     def _place_bond(self, layer: int, kind: int, i: int, j: int) -> Piece:
-        piece = _bond_piece(*((i, j) if self._layout.depends_on_wire else (0, 1)), self._layout)
+        piece = _bond_piece(*((i, j) if self._structure.depends_on_wire else (0, 1)), self._structure)
         return Piece(_placed(piece, (i, j), self._positions["bonds"][layer, kind]))
 
 
@@ -80,13 +80,13 @@ composer_for = lru_cache(maxsize=16)(Composer)
 
 
 @lru_cache(maxsize=4096)
-def _atom_piece(features: tuple[int, ...], wire: int, layout: NoiseLayout) -> Piece:
-    return compile_piece(partial(atom_block, features=features, wire=wire), ATOM_WEIGHTS, [wire], layout)
+def _atom_piece(features: tuple[int, ...], wire: int, structure: NoiseStructure) -> Piece:
+    return compile_piece(partial(atom_block, features=features, wire=wire), ATOM_WEIGHTS, [wire], structure)
 
 
 @lru_cache(maxsize=4096)
-def _bond_piece(i: int, j: int, layout: NoiseLayout) -> Piece:
-    return compile_piece(partial(bond_block, i=i, j=j), BOND_WEIGHTS, [i, j], layout)
+def _bond_piece(i: int, j: int, structure: NoiseStructure) -> Piece:
+    return compile_piece(partial(bond_block, i=i, j=j), BOND_WEIGHTS, [i, j], structure)
 
 
 def _placed(piece: Piece, wires: tuple[int, ...], positions: Sequence[int]) -> list:

@@ -7,7 +7,7 @@ import numpy as np
 import pennylane as qml
 import torch
 
-from qgnn.compiler.backends import able_backend
+from qgnn.compiler.backends import backend_for
 from qgnn.compiler.placement import Target, check_noise_applies
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
@@ -15,7 +15,7 @@ from qgnn.engines import ENGINE
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.molecule_circuit import Architecture, atom_block, bond_block, encode
 from qgnn.models.molecule_composer import composer_for
-from qgnn.noise import NoiseLayout
+from qgnn.noise import NoiseStructure
 from qgnn.noise.stack import StackNoise
 
 
@@ -49,16 +49,16 @@ class MoleculeLayer(NoisyTorchLayer):
         """
         if sampler:
             sampler.training = self.training
-        if not able_backend(self.backend, noise).compiles:
+        if not backend_for(self.backend, noise).compiles:
             return self._from_tapes(weights, molecules, rows, noise, sampler, pooling)
-        plans = composer_for(self.architecture, noise.form.layout).plans(molecules, noise.form)
+        plans = composer_for(self.architecture, noise.form.structure).plans(molecules, noise.form)
         parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
         features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)
         outputs = ENGINE.run(plans, rows, noise, parts, features, linear)
         return sampler.frequencies(outputs) if sampler else outputs
 
     def can_apply_readout(self, noise: StackNoise, sampler: ShotSampler | None) -> bool:
-        return able_backend(self.backend, noise).compiles and not sampler
+        return backend_for(self.backend, noise).compiles and not sampler
 
     def _from_tapes(
         self,
@@ -87,11 +87,11 @@ class MoleculeLayer(NoisyTorchLayer):
 
 
 @lru_cache(maxsize=16)
-def check_noise_for(atoms: int, layout: NoiseLayout) -> None:
+def check_noise_for(atoms: int, structure: NoiseStructure) -> None:
     """Checks the noise against every gate that a molecule of this size could have."""
     with qml.queuing.AnnotatedQueue() as queue:
-        for wire in range(atoms if layout.depends_on_wire else min(atoms, 2)):
+        for wire in range(atoms if structure.depends_on_wire else min(atoms, 2)):
             atom_block([0.0] * 6, [0] * 4, wire)
             for earlier in range(wire):
                 bond_block([0.0] * 4, earlier, wire)
-    check_noise_applies(queue.queue, range(atoms), layout)
+    check_noise_applies(queue.queue, [qml.probs(range(atoms))], structure)

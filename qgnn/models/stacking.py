@@ -32,7 +32,7 @@ def stack(models: Sequence[Model]) -> Model:
             raise InputError("stacked models share their buffers, so these must be equal")
         if any(getattr(module, "track_running_stats", False) for module in model.modules()):
             raise InputError("models that keep running statistics cannot be stacked")
-        if model.noise.layout != first.noise.layout:
+        if model.noise.structure != first.noise.structure:
             raise InputError(
                 "stacked models may differ in rates, but not in where noise.rules and readout errors act"
             )

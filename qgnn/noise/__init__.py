@@ -13,11 +13,11 @@ from qgnn.errors import InputError, check_choice, check_number
 from qgnn.noise.channels import CHANNELS, Channel, rate_channels
 from qgnn.noise.rules import Placement, misreading, read_rule
 
-__all__ = ["CHANNELS", "Channel", "Noise", "NoiseLayout", "rate_channels"]
+__all__ = ["CHANNELS", "Channel", "Noise", "NoiseStructure", "rate_channels"]
 
 
-class NoiseLayout(NamedTuple):
-    """Where noise acts, whatever its channels and rates. Members of a stack have one layout.
+class NoiseStructure(NamedTuple):
+    """Where noise acts, whatever its channels and rates. Members of a stack have one structure.
 
     Channels are numbered: ``Noise.channel`` is 0, then come the rules, then the readout errors.
 
@@ -67,6 +67,7 @@ class Noise:
         check_number("noise.scale", self.scale)
         if not isinstance(self.rules, list | tuple | None):
             raise InputError(f"noise.rules must be a list; got {self.rules!r}")
+        vars(self).update(self.as_dict())  # Copies, which the caller cannot change.
         self._read  # noqa: B018  (checks the rest)
         vars(self).update(beta=float(self.beta), scale=float(self.scale))
 
@@ -90,12 +91,12 @@ class Noise:
         return hash((self.channel, self.beta, self.scale))
 
     @property
-    def layout(self) -> NoiseLayout:
+    def structure(self) -> NoiseStructure:
         return self._read[0]
 
     @property
     def matrices(self) -> list[np.ndarray]:
-        """The transfer matrix of each channel that ``layout`` numbers."""
+        """The transfer matrix of each channel that ``structure`` numbers."""
         return self._read[1]
 
     @property
@@ -104,14 +105,17 @@ class Noise:
         return not self.rules and not self.readout_error and self.scale == 1
 
     @cached_property
-    def _read(self) -> tuple[NoiseLayout, list[np.ndarray]]:
+    def _read(self) -> tuple[NoiseStructure, list[np.ndarray]]:
         rules = {"noise": {"channel": self.channel, "beta": self.beta}}
         rules |= {f"noise.rules[{number}]": rule for number, rule in enumerate(self.rules or ())}
         placements, matrices = zip(*[read_rule(*named, self.scale) for named in rules.items()], strict=True)
         error = self.readout_error or 0.0
         misread = tuple(map(str, error)) if isinstance(error, Mapping) else None
         errors = error.values() if isinstance(error, Mapping) else [error]
-        return NoiseLayout(placements, misread), [*matrices, *[misreading(one, self.scale) for one in errors]]
+        return NoiseStructure(placements, misread), [
+            *matrices,
+            *[misreading(one, self.scale) for one in errors],
+        ]
 
 
 _SETTINGS = [field.name for field in fields(Noise)]

@@ -37,7 +37,8 @@ class Channel:
 
     def error_map(self, beta: float) -> np.ndarray:
         """(4, 4): the surrogate's N, such that the channel is (1 − β) Id + β N."""
-        return np.eye(4) + (self.matrix(beta) - np.eye(4)) / (beta or 1)
+        beta = beta or 1e-8  # for the limit
+        return np.eye(4) + (self.matrix(beta) - np.eye(4)) / beta
 
     def scaled(self, where: str, scale: float, settings: dict[str, Any]) -> np.ndarray:
         """The transfer matrix at ``scale`` times the strength. Errors name the settings as ``where``'s."""

@@ -33,10 +33,10 @@ def superoperator(matrix: np.ndarray) -> np.ndarray:
 
 
 def kraus_operators(matrix: np.ndarray) -> np.ndarray | None:
-    """(operators, 2ᵏ, 2ᵏ) of a transfer matrix, or None if it is not completely positive."""
+    """(operators, 2ᵏ, 2ᵏ) of a transfer matrix, or None if it is not that of a physical channel."""
     images = superoperator(matrix)
     weights, vectors = np.linalg.eigh(images.transpose(0, 2, 1, 3).reshape(matrix.shape))
-    if weights[0] < -1e-9:
+    if weights[0] < -1e-9 or not np.allclose(matrix[0], np.eye(len(matrix))[0], atol=1e-7):
         return None
     kept = weights > ROUNDING
     return (vectors[:, kept] * np.sqrt(weights[kept])).T.reshape(-1, *images.shape[:2])

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qgnn.errors import InputError, check_choice, check_integer, check_number
-from qgnn.noise.channels import CHANNELS
+from qgnn.noise.channels import CHANNELS, Channel
+from qgnn.noise.maps import kraus_operators
 
 _FILTERS = ("gate_width", "gates", "wires")
 
@@ -21,9 +22,10 @@ class Placement(NamedTuple):
     gates: tuple[str, ...] | None
     wires: tuple[str, ...] | None
 
-    def after(self, gate: str, wires: Sequence[Any]) -> list[tuple[Any, ...]]:
-        """The wires of each channel that follows a gate of this name."""
-        if self.gate_width not in (None, len(wires)) or (self.gates is not None and gate not in self.gates):
+    def after(self, names: Sequence[str], wires: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """The wires of each channel that follows a gate with these names."""
+        is_named = self.gates is None or any(name in self.gates for name in names)
+        if self.gate_width not in (None, len(wires)) or not is_named:
             return []
         chosen = [wire for wire in wires if self.wires is None or str(wire) in self.wires]
         if self.width == 1:
@@ -48,6 +50,11 @@ def read_rule(where: str, rule: Any, scale: float) -> tuple[Placement, np.ndarra
         if not isinstance(rule.get(key, []), list | tuple):
             raise InputError(f"{where}.{key} must be a list; got {rule[key]!r}")
     matrix = np.asarray(channel.scaled(where, scale, dict(rule)), float)
+    if type(channel).__module__ != Channel.__module__ and kraus_operators(matrix) is None:
+        raise InputError(
+            f"{where}: the matrix of {rule['channel']} is not a physical channel's; "
+            "its first row must be (1, 0, 0, 0), and it must be completely positive"
+        )
     gates, wires = (tuple(map(str, rule[key])) if key in rule else None for key in ("gates", "wires"))
     return Placement(len(matrix).bit_length() // 2, rule.get("gate_width"), gates, wires), matrix
 

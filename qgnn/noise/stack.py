@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qgnn.noise import Noise, NoiseLayout
+from qgnn.errors import InputError
+from qgnn.noise import Noise, NoiseStructure
 
 UNIT = -1
 
@@ -25,7 +26,7 @@ class Pattern(NamedTuple):
 class NoiseForm:
     """Where the channels act, and each one's pattern, which is None if it does nothing."""
 
-    layout: NoiseLayout
+    structure: NoiseStructure
     patterns: tuple[Pattern | None, ...]
 
 
@@ -48,24 +49,33 @@ class StackNoise:
 
     @classmethod
     def of(cls, members: Sequence[Noise], first_channel: np.ndarray | None = None) -> StackNoise:
-        """From noises of one layout. ``first_channel``, (members, 4, 4), replaces that of ``channel``."""
+        """From noises of one structure. ``first_channel``, (members, 4, 4), replaces that of ``channel``."""
         if first_channel is None:
             numbers = {noise: number for number, noise in enumerate(dict.fromkeys(members))}
             noises, variants = tuple(numbers), np.array([numbers[noise] for noise in members])
         else:
             noises, variants = tuple(members), np.arange(len(members))
+        if any(noise.structure != noises[0].structure for noise in noises):
+            raise InputError(
+                "stacked models may differ in rates, but not in where noise.rules and readout errors act"
+            )
         channels = [np.array(same) for same in zip(*[noise.matrices for noise in noises], strict=True)]
         if first_channel is not None:
             channels[0] = first_channel
         rates: list[list[complex]] = []
         patterns = tuple([_pattern(matrices, rates) for matrices in channels])
         table = np.array(rates, channels[0].dtype).reshape(-1, len(noises)).T.copy()
-        return cls(noises, variants, _form(noises[0].layout, patterns), table)
+        return cls(noises, variants, _form(noises[0].structure, patterns), table)
 
     @property
     def is_complex(self) -> bool:
         """As the surrogate's channels are."""
         return isinstance(self.rates, np.ndarray) and self.rates.dtype.kind == "c"
+
+    @property
+    def first(self) -> Noise:
+        """That of the first member."""
+        return self.noises[self.variants[0]]
 
     def select(self, members: np.ndarray) -> StackNoise:
         return replace(self, variants=self.variants[members])

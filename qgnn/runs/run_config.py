@@ -149,7 +149,7 @@ class RunConfig:
         shared = self.as_dict()
         # All members would pay for the densest one's transfer matrix.
         density = (CHANNELS[self.noise.channel].matrix(0.25) != 0).tolist()
-        noise = [self.noise.layout, density, [rule["channel"] for rule in self.noise.rules or ()]]
+        noise = [self.noise.structure, density, [rule["channel"] for rule in self.noise.rules or ()]]
         shared["model"]["init_args"] |= {"seed": None, "noise": noise}
         shared["programming"]["sigma"] = None
         return json.dumps(shared, sort_keys=True)

@@ -144,7 +144,7 @@ def _constant_matrix(kraus: bytes, width: int) -> np.ndarray:
 
 
 def _misreading(wire: int, form: NoiseForm) -> list[Primitive]:
-    channel = form.layout.readout_channel(wire)
+    channel = form.structure.readout_channel(wire)
     return [] if channel is None else [*_primitives(Location((wire,), channel), form, 0, [])]
 
 

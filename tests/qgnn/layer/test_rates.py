@@ -10,8 +10,8 @@ import torch
 import qgnn
 from qgnn import InputError, Noise
 from qgnn.engines import ENGINE
-from qgnn.layer import StackNoise
 from qgnn.noise import CHANNELS, Channel
+from qgnn.noise.stack import StackNoise
 from tests.layers import layer_of, samples
 from tests.molecules import MIXED, batch_of
 from tests.oracle import assert_same, assert_same_with_gradients, default_mixed

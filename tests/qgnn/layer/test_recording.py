@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from qgnn.compiler import compiling
-from qgnn.layer import StackNoise
 from qgnn.noise import Noise
+from qgnn.noise.stack import StackNoise
 from tests.layers import check_against_pennylane, layer_of, samples
 from tests.oracle import assert_same, assert_same_with_gradients
 

@@ -28,7 +28,7 @@ class Template:
 
 
 class Block(NamedTuple):
-    """sources: the bytes of a float64 (inputs, 3) array, a ``Source`` a row, the angles first."""
+    """A template on some wires. ``sources`` is a float64 array's bytes: a ``Source`` a row, angles first."""
 
     template: Template
     wires: tuple[int, ...]

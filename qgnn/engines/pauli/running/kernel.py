@@ -40,49 +40,20 @@ def group_jobs(jobs: np.ndarray, programs: int, lanes: int) -> np.ndarray:
 
 
 @partial(entry_point, parallel=True)
-def run_in_threads(memories: np.ndarray, work: tuple) -> None:
-    # Numba cannot pass a nested tuple into a parallel loop whole.
-    width, ticket, groups, jobs, addresses, weights, features, rates, seeds, outputs, gradients, slopes = work
+def run_in_threads(memories: np.ndarray, width: tuple, work: tuple) -> None:
     for thread in numba.prange(len(memories)):
-        run(
-            memories[thread],
-            width,
-            ticket,
-            groups,
-            jobs,
-            addresses,
-            weights,
-            features,
-            rates,
-            seeds,
-            outputs,
-            gradients,
-            slopes,
-        )
+        run(memories[thread], width, work)
 
 
 @entry_point
-def run(
-    memory: np.ndarray,
-    width: tuple,
-    ticket: np.ndarray,
-    groups: np.ndarray,
-    jobs: np.ndarray,
-    addresses: np.ndarray,
-    weights: np.ndarray,
-    features: np.ndarray,
-    rates: np.ndarray,
-    seeds: np.ndarray,
-    outputs: np.ndarray,
-    gradients: np.ndarray,
-    slopes: np.ndarray,
-) -> None:
+def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
     """Takes groups until none is left.
 
     Fills ``outputs`` (jobs, outputs) unless it is empty. Unless ``gradients`` (jobs, values) is empty, adds
     to it each job's derivative of Σ seeds · outputs; equal runs of jobs share a row of ``seeds``.
     Likewise for ``slopes`` (jobs, rates).
     """
+    ticket, groups, jobs, addresses, weights, features, rates, seeds, outputs, gradients, slopes = work
     lanes = len(width)
     differentiating = len(gradients) > 0
     # Jobs that share weights share most of their angles, and a sine costs as much as a small block.

@@ -65,31 +65,19 @@ def run_jobs(
     gradients = np.zeros((0 if seeds is None else count, differentiated), dtype)
     slopes = np.zeros((len(gradients) * want_slopes, rates.shape[1]), dtype)
     seeds = outputs if seeds is None else np.ascontiguousarray(seeds, dtype)
-    ticket = np.zeros(1, np.intp)
-    work = (
-        (0,) * lanes,
-        ticket,
-        groups,
-        jobs.table,
-        jobs.addresses,
-        weights,
-        features,
-        rates,
-        seeds,
-        outputs,
-        gradients,
-        slopes,
-    )
+    ticket, width = np.zeros(1, np.intp), (0,) * lanes
+    given = ticket, groups, jobs.table, jobs.addresses, weights, features, rates, seeds
+    work = *given, outputs, gradients, slopes
     if threads > 1 and _thread_pool.acquire(blocking=False):
         try:
             _pool_has_run.set()
-            kernel.run_in_threads(_memory(threads, lanes * lane_bytes).view(dtype), work)
+            kernel.run_in_threads(_memory(threads, lanes * lane_bytes).view(dtype), width, work)
         finally:
             _thread_pool.release()
         if torch.get_num_threads() != allowed:  # Starting Numba's OpenMP pool resets the count.
             torch.set_num_threads(allowed)
     else:
-        kernel.run(_memory(1, lanes * lane_bytes)[0].view(dtype), *work)
+        kernel.run(_memory(1, lanes * lane_bytes)[0].view(dtype), width, work)
     return outputs, gradients, slopes
 
 
