@@ -14,7 +14,7 @@ from datamodules import DiabetesDataModule, QM9DataModule
 from qgnn.data import Molecules, Samples, SplitDataModule, unpack
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models import QuantumGNN, QuantumModel, QuantumRegressor, surrogate_dimension
-from qgnn.models.molecule_circuit import encode
+from qgnn.models.molecules.blocks import encode
 from qgnn.noise import Noise
 
 BETA = 0.01

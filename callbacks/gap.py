@@ -1,50 +1,44 @@
-"""Errors on each whole split, and the gap between them."""
-
-from __future__ import annotations
+"""The task's metrics on each whole split, and the gap between them."""
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 
 from callbacks.measurement import Measurement
-from qgnn.data import SPLITS, Split
+from qgnn.data import SPLITS, Split, by_member
 from qgnn.errors import InputError
-from qgnn.models import QuantumModel
 
 
 class GeneralizationGap(Measurement):
-    """``train_mse``, ``val_mse`` and ``test_mse``, for the splits that exist, and ``gen_gap``.
+    """The task's metrics on the splits that exist, such as ``train_mse`` and ``test_mse``, and ``gen_gap``.
 
-    gen_gap = test MSE − train MSE. Without a test split the validation split takes its place.
+    gen_gap is how much worse the test split scores than the training split, as test MSE − train MSE.
+    Without a test split the validation split takes its place. All are (members,), in the data's scaled units.
+
+    Example:
+        >>> trainer = pl.Trainer(callbacks=[GeneralizationGap(every_n_epochs=10)], logger=False)
     """
 
     def measure(self, trainer: pl.Trainer, final: bool) -> None:
-        errors = {
-            f"{split}_mse": self._mean_squared_error(trainer.lightning_module, split)
-            for split in SPLITS
-            if self.splits.size(split)
-        }
-        held_out = errors.get("test_mse", errors.get("val_mse"))
-        if held_out is not None and "train_mse" in errors:
-            errors["gen_gap"] = held_out - errors["train_mse"]
-        self.record(trainer, errors)
+        scores = {split: self._scores(split) for split in SPLITS if self.splits.size(split)}
+        results = {f"{split}_{name}": value for split, own in scores.items() for name, value in own.items()}
+        held_out, gap = scores.get("test") or scores.get("val"), self.splits.task.scoring.gap
+        if held_out and "train" in scores:
+            rise = held_out[gap.name] - scores["train"][gap.name]
+            results["gen_gap"] = -rise if gap.higher_is_better else rise
+        self.record(trainer, results)
 
-    def _mean_squared_error(self, model: pl.LightningModule, split: Split) -> np.ndarray:
-        sums = []
-        for inputs, targets, rows in self.splits.batches(split):
-            if isinstance(model, QuantumModel):
-                predictions = model.predict_members(inputs, rows)
-                residuals = predictions - (targets if rows is None else targets[torch.from_numpy(rows)])
-            else:
-                residuals = _residuals(model(inputs), targets)
-            sums.append(residuals.double().square().sum(dim=1).numpy(force=True))
-        return np.sum(sums, axis=0) / self.splits.size(split)
-
-
-def _residuals(predictions: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-    if predictions.numel() != len(targets) or targets.ndim != 1:
-        raise InputError(
-            "GeneralizationGap needs one prediction and one target a sample; "
-            f"got shapes {tuple(predictions.shape)} and {tuple(targets.shape)}"
-        )
-    return predictions.reshape(1, -1) - targets
+    def _scores(self, split: Split) -> dict[str, np.ndarray]:
+        members, task = self.members, self.splits.task
+        pairs = [
+            (members.predict(inputs, rows), by_member(targets, rows, members.count))
+            for inputs, targets, rows in self.splits.batches(split)
+        ]
+        outputs, targets = (torch.cat(parts, 1) for parts in zip(*pairs, strict=True))
+        task.check_targets(targets[0])
+        if outputs.shape[2] != task.n_outputs:
+            raise InputError(
+                f"GeneralizationGap needs {task.n_outputs} output a sample for {task.name}; "
+                f"the model gives {outputs.shape[2]}"
+            )
+        return task.member_scores(outputs, targets)

@@ -11,8 +11,9 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.seed import isolate_rng
 
+from qgnn.data import SplitReader
 from qgnn.errors import InputError, check_integer
-from qgnn.runs.inspection import SplitReader
+from qgnn.models import members_of
 
 _AUTOMATIC_COUNT = 10
 _INTERVAL_WITHOUT_MAX_EPOCHS = 10
@@ -109,6 +110,7 @@ class Measurement(pl.Callback):
 
     def _measure_if_due(self, trainer: pl.Trainer, final: bool) -> None:
         if self.is_due(trainer, final):
+            self.members = members_of(trainer.lightning_module)
             with _undisturbed(trainer.lightning_module):
                 self.measure(trainer, final)
 

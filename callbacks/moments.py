@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
 
+from qgnn.data import SplitReader
 from qgnn.errors import InputError
-from qgnn.models import member_jacobians
-from qgnn.runs.inspection import SplitReader, circuit_columns, member_count, parameter_count, solo_member
+from qgnn.models import Members
 
 _STACK_BYTES = 2**27
 _CHUNK_BYTES = 2**25
@@ -16,8 +15,8 @@ _MOST_CHUNK_SAMPLES = 512
 MAX_BYTES = 2**31
 
 
-def check_spectrum_size(model: pl.LightningModule, samples: int) -> None:
-    parameters = parameter_count(model)
+def check_spectrum_size(model: Members, samples: int) -> None:
+    parameters = model.parameter_count
     needed = 8 * min(samples, parameters) * parameters
     if needed > MAX_BYTES:
         raise InputError(
@@ -26,30 +25,28 @@ def check_spectrum_size(model: pl.LightningModule, samples: int) -> None:
         )
 
 
-def jacobian_moments(model: pl.LightningModule, splits: SplitReader, spectra: bool) -> dict[str, np.ndarray]:
+def jacobian_moments(model: Members, splits: SplitReader, spectra: bool) -> dict[str, np.ndarray]:
     """``gamma``, (members, q), and with ``spectra`` the eigenvalues of JᵀJ / n, largest first.
 
     ``eigenvalues`` is (members, min(n, q)); ``circuit_eigenvalues`` comes from the circuit's columns alone.
     """
-    samples, members = splits.size("train"), member_count(model)
-    if members == 1 or 8 * members * samples * parameter_count(model) <= _STACK_BYTES:
+    samples, members = splits.size("train"), model.count
+    if members == 1 or 8 * members * samples * model.parameter_count <= _STACK_BYTES:
         return _moments(model, splits, None, spectra)
-    parts = [_moments(solo_member(model, member), splits, member, spectra) for member in range(members)]
+    parts = [_moments(model.solo(member), splits, member, spectra) for member in range(members)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _moments(
-    model: pl.LightningModule, splits: SplitReader, member: int | None, spectra: bool
-) -> dict[str, np.ndarray]:
-    members, samples, parameters = member_count(model), splits.size("train"), parameter_count(model)
+def _moments(model: Members, splits: SplitReader, member: int | None, spectra: bool) -> dict[str, np.ndarray]:
+    members, samples, parameters = model.count, splits.size("train"), model.parameter_count
     chunk_samples = min(_MOST_CHUNK_SAMPLES, 1 + _CHUNK_BYTES // (8 * members * parameters))
     # JᵀJ and JJᵀ share their non-zero eigenvalues. A tall J adds into JᵀJ batch by batch; a wide one is kept.
     tall = samples > parameters
-    squares = torch.zeros(members, parameters, dtype=torch.float64, device=model.device)
+    squares = torch.zeros(members, parameters, dtype=torch.float64, device=model.module.device)
     held = squares.new_zeros(members, min(samples, parameters) if spectra else 0, parameters)
     start = 0
     for inputs, _, rows in splits.batches("train", member, chunk_samples):
-        chunk = member_jacobians(model, inputs, rows).detach().double()
+        chunk = model.jacobians(inputs, rows).detach().double()
         squares += torch.linalg.vector_norm(chunk, dim=1).square()
         if spectra and tall:
             held.baddbmm_(chunk.mT, chunk)
@@ -62,7 +59,7 @@ def _moments(
     moments = {"gamma": (squares / samples).sqrt().numpy(force=True)}
     if spectra:
         moments["eigenvalues"] = _eigenvalues(held if tall else _smaller_gram(held), samples)
-        columns = torch.from_numpy(circuit_columns(model))
+        columns = torch.from_numpy(model.circuit_columns)
         if len(columns) == parameters:
             moments["circuit_eigenvalues"] = moments["eigenvalues"]
         elif len(columns):

@@ -10,7 +10,7 @@ import pytorch_lightning as pl
 import torch
 
 from qgnn.errors import InputError, check_integer, check_number
-from qgnn.runs.inspection import circuit_parameters, member_count, trainable
+from qgnn.models import members_of
 
 _PROGRAMMING_STREAM = 2
 
@@ -48,17 +48,18 @@ class NoiseProgramming(pl.Callback):
             self._streams = {}
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        members = member_count(pl_module)
+        model = members_of(pl_module)
+        members = model.count
         if len(self.sigmas) not in (1, members):
             raise InputError(f"programming.sigma has {len(self.sigmas)} values for {members} member(s)")
-        seeds = getattr(pl_module, "seeds", [self._torch_seed]) if self.seed is None else [self.seed]
+        seeds = (model.seeds or [self._torch_seed]) if self.seed is None else [self.seed]
         # Members with one seed draw the same numbers, so they draw them once.
         self._stream_of_member = np.array([list(dict.fromkeys(seeds)).index(seed) for seed in seeds])
         self._streams = {
             int(seed): self._streams.get(seed) or np.random.default_rng([seed, _PROGRAMMING_STREAM])
             for seed in seeds
         }
-        self._parameters = (not self.readout and circuit_parameters(pl_module)) or trainable(pl_module)
+        self._parameters = (not self.readout and model.circuit_parameters) or model.trainable
         self._sizes = [parameter.numel() // members for parameter in self._parameters]
         self._members = members
         self._step = trainer.global_step

@@ -12,8 +12,8 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from callbacks.measurement import Measurement
 from callbacks.moments import check_spectrum_size, jacobian_moments
 from qgnn.errors import InputError, check_number
-from qgnn.models import check_surrogate, surrogate_dimension
-from qgnn.runs.inspection import member_count, solo_member
+from qgnn.models import Members, members_of, surrogate_dimension
+from qgnn.models.derivatives.surrogate import check_surrogate
 
 _HISTOGRAM_BINS = 32
 _PROFILE_LENGTH = 1024
@@ -39,7 +39,7 @@ class _JacobianMeasurement(Measurement):
             if isinstance(callback, _JacobianMeasurement) and callback.is_due(trainer, final)
         ]
         spectra = any(isinstance(callback, EffectiveDimension) for callback in due)
-        moments = jacobian_moments(trainer.lightning_module, self.splits, spectra)
+        moments = jacobian_moments(self.members, self.splits, spectra)
         for callback in due:
             callback.record(trainer, callback.results(trainer, moments))
             name, values = callback.plotted()
@@ -86,7 +86,7 @@ class EffectiveDimension(_JacobianMeasurement):
         return 0 if self.surrogate else super().automatic_interval(trainer)
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        check_spectrum_size(pl_module, self.splits.size("train"))
+        check_spectrum_size(members_of(pl_module), self.splits.size("train"))
         if self.surrogate:
             check_surrogate(pl_module)
 
@@ -97,8 +97,8 @@ class EffectiveDimension(_JacobianMeasurement):
         if "circuit_eigenvalues" in moments:
             results["d_eff_circuit"] = self._dimension(moments["circuit_eigenvalues"])
         if self.surrogate:
-            members = range(member_count(trainer.lightning_module))
-            results["d_eff_surrogate"] = np.array([self._surrogate(trainer, member) for member in members])
+            members = members_of(trainer.lightning_module)
+            results["d_eff_surrogate"] = np.array([self._surrogate(members, k) for k in range(members.count)])
         return results
 
     def plotted(self) -> tuple[str, np.ndarray]:
@@ -107,9 +107,9 @@ class EffectiveDimension(_JacobianMeasurement):
     def _dimension(self, eigenvalues: np.ndarray) -> np.ndarray:
         return (eigenvalues / (eigenvalues + self.regulariser)).sum(axis=1)
 
-    def _surrogate(self, trainer: pl.Trainer, member: int) -> float:
+    def _surrogate(self, members: Members, member: int) -> float:
         [(inputs, _, _)] = self.splits.batches("train", member, batch_size=None)
-        return surrogate_dimension(solo_member(trainer.lightning_module, member), inputs, self.regulariser)
+        return surrogate_dimension(members.solo(member).module, inputs, self.regulariser)
 
 
 class OutputGradientNorm(_JacobianMeasurement):

@@ -8,9 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from datamodules.format1 import recover_rows
-from datamodules.records import Contents, Record, Source, fit_scaling, samples_from
+from datamodules.records import Contents, Record, Source, fit_scaling, samples_from, targets_of
 from datamodules.splitting import Draw, Splitter
-from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule
+from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule, declared_task
+from qgnn.tasks import Regression, Task
 
 logger = logging.getLogger(__name__)
 
@@ -37,36 +38,37 @@ class AssembledDataModule(SplitDataModule):
 
     Args:
         scale: None leaves the values in their own units.
+        task: its name. None for that of the model, or else regression.
     """
 
     def __init__(
-        self, source: Source, splitter: Splitter, scale: MinMax | None, batch_size: int | None
+        self,
+        source: Source,
+        splitter: Splitter,
+        scale: MinMax | None,
+        batch_size: int | None,
+        task: str | None = None,
     ) -> None:
         super().__init__(batch_size)
         self._source, self._splitter, self._scale = source, splitter, scale
+        if task is not None:
+            self.task = Task.named(task)
         self._contents: dict[tuple[str, ...], Contents] = {}
-        self._following: tuple[History | None, bool] = None, True
         self._noted: set[str] = set()
 
     @property
-    def scaling(self) -> Scaling | None:
+    def scaling(self) -> Scaling | None:  # type: ignore[override]
         return self._served.history.scaling
-
-    @scaling.setter
-    def scaling(self, scaling: Scaling | None) -> None:
-        self._restored = History(scaling)
-        self.follow(None, fitting=True)
 
     @property
     def dropped(self) -> int:
         """The number of bad rows that were left out."""
         return self._served.dropped
 
-    def follow(self, history: History | None, fitting: bool) -> None:
-        history = history or self._restored
-        following = history, fitting or history is None
-        if following != self._following:
-            self._following = following
+    def _serve(self, history: History | None, fitting: bool) -> None:
+        # A model that has only taken over the history of this very draw needs no other.
+        if not ("_served" in vars(self) and fitting and self._following[1] and history is self.history()):
+            self._following = history, fitting
             vars(self).pop("_served", None)
 
     def history(self) -> History:
@@ -94,14 +96,17 @@ class AssembledDataModule(SplitDataModule):
             kinds = {kind.__name__ for kind in type(self).__mro__}
             history, note = recover_rows(history, kinds, self._source, contents, self._splitter)
             self._note(note)
-        draw = self._splitter.draw(contents, history or History(None), fitting)
+        task = declared_task(self)
+        if history:
+            history.check_task(task)
+        draw = self._splitter.draw(contents, history or History(None, task=task or Regression()), fitting)
         self._note(*draw.notes)
         if history is None:
             train, scale = draw.splits["train"], self._scale
-            history = History(fit_scaling(train, contents.features, scale.clip) if scale else None)
-        samples = {
-            split: samples_from(draw.splits[split], history.scaling, draw.keys[split]) for split in SPLITS
-        }
+            task = (task or Regression()).fit(targets_of(train))
+            scaling = fit_scaling(train, contents.features, scale.clip, task) if scale else None
+            history = History(scaling, task=task)
+        samples = {split: samples_from(draw.splits[split], history, draw.keys[split]) for split in SPLITS}
         after = history.followed_by(History(None, draw.remembered))
         return _Served(draw, after, samples, contents.dropped + draw.dropped)
 

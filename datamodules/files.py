@@ -40,8 +40,8 @@ class FileSource(Source):
         """From a row to its input and the values in ``targets``, which is empty for unlabelled rows."""
         raise NotImplementedError
 
-    def predict(self, model: Any, inputs: list[Any]) -> list[float | str]:
-        """For each input, the model's scaled output or the reason why there is none."""
+    def model_inputs(self, model: Any, inputs: list[Any]) -> tuple[Any, list[str | None]]:
+        """The parsed inputs as the model takes them, and for each one why it cannot, or None."""
         raise NotImplementedError
 
     def files(self) -> list[Path]:

@@ -45,7 +45,7 @@ def recover_rows(
         # The rows of a bundled set follow from the settings alone.
         assumed = "" if is_fixed and old.config else f"{_OLD}. It is taken that the data has not changed"
         return History(old.scaling, draw.remembered), assumed
-    if old.scaling and is_training_table(contents.records, old.scaling) and _holds_out(splitter, contents):
+    if is_training_table(contents.records, old) and _holds_out(splitter, contents):
         raise InputError(
             "the data or its split has changed since this checkpoint was trained, as its own figures show, "
             "and qgnn 0.1.0 did not list the training rows. Use the original data, give unseen rows as "
@@ -56,9 +56,9 @@ def recover_rows(
 
 def _may_have_trained_on(old: History, draw: Draw, features: tuple[str, ...]) -> bool:
     train = draw.splits["train"]
-    if old.scaling and old.scaling != fit_scaling(train, features, old.scaling.clip):
+    if old.scaling and old.scaling != fit_scaling(train, features, old.scaling.clip, old.task):
         return False
-    samples = samples_from(train, old.scaling, draw.keys["train"])
+    samples = samples_from(train, old, draw.keys["train"])
     return not (samples and old.disproves and old.disproves(samples))
 
 

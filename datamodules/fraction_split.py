@@ -144,15 +144,8 @@ def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarr
 
 def _check_not_rounded(records: Sequence[Record], places: np.ndarray, history: History) -> None:
     """Refuses the training table if it was saved with so few digits that its rows are no longer known."""
-    scaling, strange = history.scaling, (places == _NEW).mean() >= 0.5
-    lost = (places == _TRAIN).sum() < len(history.keys("train"))
-    if (
-        scaling
-        and strange
-        and lost
-        and is_training_table(records, scaling)
-        and edge_distance(records, scaling)
-    ):
+    strange, lost = (places == _NEW).mean() >= 0.5, (places == _TRAIN).sum() < len(history.keys("train"))
+    if strange and lost and is_training_table(records, history) and edge_distance(records, history):
         raise InputError(
             "this is the model's training table with its numbers rounded, so its training rows cannot be "
             "told from the others. Use the original file, or give unseen rows as data.test_path"

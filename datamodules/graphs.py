@@ -33,6 +33,7 @@ class GraphDataModule(AssembledDataModule):
         max_atoms: the most heavy atoms in a molecule. None for no limit.
         scale_target: maps the training targets to [-1, 1], so that any unit trains alike.
         drop_invalid: drops and counts bad items instead of stopping at the first.
+        task: the name of a ``qgnn.tasks.Task``. None for regression, or a trained model's own.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class GraphDataModule(AssembledDataModule):
         max_atoms: int | None = 20,
         scale_target: bool = True,
         drop_invalid: bool = False,
+        task: str | None = None,
     ) -> None:
         if max_atoms is not None:
             check_integer("data.max_atoms", max_atoms)
@@ -58,6 +60,7 @@ class GraphDataModule(AssembledDataModule):
             FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
             MinMax(clip=False) if scale_target else None,
             batch_size,
+            task,
         )
 
 

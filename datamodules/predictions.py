@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import logging
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,9 +20,11 @@ from datamodules.cells import is_number
 from datamodules.files import FileSource, RowParser
 from datamodules.formats import open_table
 from datamodules.reader import Row, TableReader
+from qgnn.data import declared_task, take
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
 from qgnn.spreadsheet import without_formulas
+from qgnn.tasks import Regression
 
 _KINDS = {"table": "a table of numbers", "molecules": "molecules"}
 _CHUNK = 512
@@ -34,7 +35,7 @@ logger = logging.getLogger(__name__)
 class _Result(NamedTuple):
     """The columns that are added to a row. Molecules have no ``outside_range``."""
 
-    prediction: float | None = None
+    prediction: Any = None
     reason: str = ""
     outside_range: str = ""
 
@@ -82,8 +83,8 @@ def _write(source: FileSource, model: Any, out: Path) -> Counter[str]:
         while chunk := list(islice(rows, _CHUNK)):
             for row, result in zip(chunk, _results(source, model, reader, parse, chunk), strict=True):
                 cells = [*map(as_text, row.cells[:width]), *[""] * (width - len(row.cells))]
-                notes = [note and as_text(note) for note in (result.reason, result.outside_range)]
-                writer.writerow([*cells, result.prediction, *notes[: len(added) - 1]])
+                own = [as_text(cell) if cell and isinstance(cell, str) else cell for cell in result]
+                writer.writerow([*cells, *own[: len(added)]])
                 counts["refused" if result.reason else "predicted"] += 1
                 counts["outside"] += bool(result.outside_range)
             progress.update(len(chunk))
@@ -100,28 +101,33 @@ def as_text(cell: str) -> str:
 def _results(
     source: FileSource, model: Any, reader: TableReader, parse: RowParser, rows: list[Row]
 ) -> list[_Result]:
-    results, inputs, scaling = {}, {}, model.scaling
+    results, inputs = {}, {}
     for row in rows:
         try:
             reader.check(row)
             inputs[row.number] = parse(row)[0]
         except InputError as error:
             results[row.number] = _Result(reason=str(error))
-    values, outside = list(inputs.values()), [""] * len(inputs)
-    with torch.no_grad():
-        outputs = source.predict(model, values) if values else []
-    if values and scaling and scaling.features:
-        outside = [
-            ", ".join(compress(scaling.features, row)) for row in scaling.outside(np.array(values)).tolist()
-        ]
-    for number, output, beyond in zip(inputs, outputs, outside, strict=True):
-        if isinstance(output, str):
-            results[number] = _Result(reason=output)
-        elif math.isfinite(value := scaling.unscale_targets(output) if scaling else output):
-            results[number] = _Result(value, "", beyond)
-        else:
-            results[number] = _Result(reason="the model's output is not finite")
+    if inputs:
+        results.update(zip(inputs, _predicted(source, model, list(inputs.values())), strict=True))
     return [results[row.number] for row in rows]
+
+
+@torch.no_grad()
+def _predicted(source: FileSource, model: Any, values: list[Any]) -> list[_Result]:
+    (inputs, problems), scaling = source.model_inputs(model, values), model.scaling
+    results = [_Result(reason=problem or "the model's output is not finite") for problem in problems]
+    usable = np.flatnonzero([problem is None for problem in problems])
+    if not len(usable):
+        return results
+    outputs = model(take(inputs, usable)).double().numpy(force=True).reshape(len(usable), -1)
+    outputs = scaling.unscale_targets(outputs) if scaling else outputs
+    predictions = (declared_task(model) or Regression()).decode(outputs).tolist()
+    features = scaling.features if scaling else []
+    for row, prediction in compress(zip(usable, predictions, strict=True), np.isfinite(outputs).all(axis=1)):
+        beyond = compress(features, scaling.outside(values[row])) if features else ()
+        results[row] = _Result(prediction, "", ", ".join(beyond))
+    return results
 
 
 def _renamed(columns: list[str], added: Sequence[str]) -> Iterator[str]:

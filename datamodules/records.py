@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from qgnn.data import Molecules, Samples, Scaling
+from qgnn.data import History, Molecules, Samples, Scaling
 from qgnn.data.keys import row_key, ties_of
 from qgnn.errors import InputError
+from qgnn.tasks import Task
 
 logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -50,36 +51,42 @@ class Source:
         return self
 
 
-def fit_scaling(records: Sequence[Record], features: Sequence[str], clip: bool) -> Scaling:
+def targets_of(records: Sequence[Record]) -> np.ndarray:
+    return np.array([record.target for record in records])
+
+
+def fit_scaling(records: Sequence[Record], features: Sequence[str], clip: bool, task: Task) -> Scaling:
     values = np.array([record.inputs if features else () for record in records])
-    return Scaling.fit(features, values, np.array([record.target for record in records]), clip)
+    return Scaling.fit(features, values, task.encode(targets_of(records)), clip, task)
 
 
-def edge_distance(records: Sequence[Record], scaling: Scaling) -> float:
+def edge_distance(records: Sequence[Record], history: History) -> float:
     """How far the values that bounded the training rows are from being here, as a share of their range.
 
-    It is 0 for the training file, in any order and however it has grown.
+    It is 0 for the training file, in any order and however it has grown, and infinite without a scaling.
     """
-    rows = np.array([[*(r.inputs if scaling.features else ()), r.target] for r in records])
-    low, high = [*scaling.feature_low, scaling.target_low], [*scaling.feature_high, scaling.target_high]
-    span = np.subtract(high, low)
-    return float(
-        np.max([np.abs(rows - edge).min(axis=0) / np.where(span > 0, span, 1) for edge in (low, high)])
+    if not (scaling := history.scaling):
+        return np.inf
+    values = np.array([record.inputs if scaling.features else () for record in records])
+    rows = np.column_stack([values, history.task.encode(targets_of(records))])
+    edges = np.array(
+        [[*scaling.feature_low, scaling.target_low], [*scaling.feature_high, scaling.target_high]]
     )
+    span = edges[1] - edges[0]
+    return float((np.abs(rows - edges[:, None]).min(axis=1) / np.where(span > 0, span, 1)).max())
 
 
-def is_training_table(records: Sequence[Record], scaling: Scaling) -> bool:
+def is_training_table(records: Sequence[Record], history: History) -> bool:
     """Whether the edges are a hundred times nearer than other data of this size would bring them."""
-    return edge_distance(records, scaling) < 0.01 / len(records)
+    return edge_distance(records, history) < 0.01 / len(records)
 
 
-def samples_from(records: Sequence[Record], scaling: Scaling | None, keys: np.ndarray) -> Samples | None:
+def samples_from(records: Sequence[Record], history: History, keys: np.ndarray) -> Samples | None:
     if not records:
         return None
-    inputs, targets = [record.inputs for record in records], np.array([record.target for record in records])
-    return Samples.scaled(
-        Molecules.pack(inputs) if _are_molecules(records) else np.array(inputs), targets, scaling, keys
-    )
+    inputs, task = [record.inputs for record in records], history.task
+    packed = Molecules.pack(inputs) if _are_molecules(records) else np.array(inputs)
+    return Samples.scaled(packed, task.encode(targets_of(records)), history.scaling, keys=keys, task=task)
 
 
 def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from datamodules.assembled import MinMax
 from datamodules.featurisation import graph_within
 from datamodules.files import FileSource, RowParser
@@ -38,6 +36,7 @@ class SmilesDataModule(FileDataModule):
         decimal: the decimal mark. None to take it from the numbers.
         encoding: the text encoding of the files.
         group: a column of labels, such as a patient or a batch. Rows with one label share a split and a fold.
+        task: the name of a ``qgnn.tasks.Task``. None for regression, or a trained model's own.
     """
 
     def __init__(
@@ -58,6 +57,7 @@ class SmilesDataModule(FileDataModule):
         decimal: str | None = None,
         encoding: str = "utf-8",
         group: str | None = None,
+        task: str | None = None,
     ) -> None:
         if max_atoms is not None:
             check_integer("data.max_atoms", max_atoms)
@@ -67,6 +67,7 @@ class SmilesDataModule(FileDataModule):
             FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
             MinMax(clip=False) if scale_target else None,
             batch_size,
+            task,
         )
 
 
@@ -85,9 +86,6 @@ class _SmilesFile(FileSource):
         limit = self.max_atoms if targets else None
         return lambda row: (graph_within(limit, row.cells[column]), numbers.of(row))
 
-    def predict(self, model: Any, inputs: list[Any]) -> list[float | str]:
+    def model_inputs(self, model: Any, inputs: list[Any]) -> tuple[Any, list[str | None]]:
         molecules = Molecules.pack(inputs)
-        problems = model.problems(molecules)
-        usable = np.flatnonzero([problem is None for problem in problems])
-        outputs = iter(model(molecules.take(usable)).tolist() if len(usable) else [])
-        return [next(outputs) if problem is None else problem for problem in problems]
+        return molecules, model.problems(molecules)

@@ -39,6 +39,7 @@ class TableDataModule(FileDataModule):
         decimal: the decimal mark. None to take it from the numbers.
         encoding: the text encoding of the files.
         group: a column of labels, such as a patient or a batch. Rows with one label share a split and a fold.
+        task: the name of a ``qgnn.tasks.Task``. None for regression, or a trained model's own.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class TableDataModule(FileDataModule):
         decimal: str | None = None,
         encoding: str = "utf-8",
         group: str | None = None,
+        task: str | None = None,
     ) -> None:
         if features is not None and (not features or isinstance(features, str)):
             raise InputError(f"data.features must be a list of at least one column name; got {features!r}")
@@ -66,6 +68,7 @@ class TableDataModule(FileDataModule):
             FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
             MinMax(clip=True),
             batch_size,
+            task,
         )
 
 
@@ -99,5 +102,5 @@ class _TableFile(FileSource):
 
         return parse
 
-    def predict(self, model: Any, inputs: list[Any]) -> list[float | str]:
-        return model(model_inputs(np.array(inputs), model.scaling)).tolist()
+    def model_inputs(self, model: Any, inputs: list[Any]) -> tuple[Any, list[str | None]]:
+        return model_inputs(np.array(inputs), model.scaling), [None] * len(inputs)

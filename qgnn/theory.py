@@ -16,12 +16,17 @@ _NODES = 48  # of the midpoint rule in `purity`; it reaches rounding error at ab
 _NEGLIGIBLE_EXPONENT = 40.0  # e⁻⁴⁰ is below float64's resolution
 
 
-def order_weights(beta: ArrayLike, g: int) -> Floats:
-    """pₘ = C(g, m) βᵐ (1 − β)^(g−m) for m = 0…g, along a new last axis."""
-    from scipy.stats import binom  # slow to import, and nothing else here needs it
+def order_weight(m: ArrayLike, beta: ArrayLike, g: ArrayLike) -> Floats:
+    """pₘ = C(g, m) βᵐ (1 − β)^(g−m), the chance that the noise acts at exactly m of g locations."""
+    from scipy.stats import binom  # slow to import, and most runs never need it
 
+    return binom.pmf(m, g, _checked("beta", beta, most=1))
+
+
+def order_weights(beta: ArrayLike, g: int) -> Floats:
+    """pₘ for m = 0…g, along a new last axis."""
     check_integer("g", g, least=0)
-    return binom.pmf(np.arange(g + 1), g, _checked("beta", beta, most=1)[..., None])
+    return order_weight(np.arange(g + 1), _checked("beta", beta, most=1)[..., None], g)
 
 
 def purity(beta: ArrayLike, g: ArrayLike) -> Floats:

@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 SIMULATION = {"qgnn.internals", "qgnn.noise", "qgnn.engines", "qgnn.compiler", "qgnn.layer"}
 STORED = {"qgnn.checksums", "qgnn.pinned_imports", "qgnn.user_code"}
-TRAINING = SIMULATION | STORED | {"qgnn.data", "qgnn.models"}
+TRAINING = SIMULATION | STORED | {"qgnn.theory", "qgnn.tasks", "qgnn.data", "qgnn.models"}
 MAY_IMPORT = {
     "qgnn.errors": set(),
     "qgnn.files": set(),
@@ -25,15 +25,16 @@ MAY_IMPORT = {
     "qgnn.theory": set(),
     "qgnn.engines": {"qgnn.noise", "qgnn.internals"},
     "qgnn.compiler": {"qgnn.noise", "qgnn.internals", "qgnn.engines"},
-    "qgnn.data": set(),
+    "qgnn.tasks": set(),
+    "qgnn.data": {"qgnn.internals", "qgnn.tasks"},
     "qgnn.layer": SIMULATION,
     "qgnn.device": SIMULATION - {"qgnn.layer"},
     "qgnn.models": TRAINING,
     "qgnn.runs": TRAINING,
     "qgnn.studies": TRAINING | {"qgnn.runs", "qgnn.theory"},
     "qgnn.cli": TRAINING | {"qgnn.runs", "qgnn.studies"},
-    "datamodules": {"qgnn.data", "qgnn.models"},
-    "callbacks": {"qgnn.data", "qgnn.models", "qgnn.runs"},
+    "datamodules": {"qgnn.data", "qgnn.tasks"},
+    "callbacks": {"qgnn.data", "qgnn.models"},
 }
 OURS = ("qgnn", "datamodules", "callbacks")
 ONLY_LIBRARIES = {

@@ -13,6 +13,7 @@ from torch.utils.data import SequentialSampler
 from qgnn.data.samples import Samples
 from qgnn.errors import InputError
 
+EVALUATION_BATCH = 512
 _SHUFFLE_STREAM = 1
 
 
@@ -38,6 +39,11 @@ def unpack(batch: Any) -> tuple[Any, torch.Tensor, np.ndarray | None]:
     return inputs, targets.squeeze(1) if targets.ndim == 2 else targets, None
 
 
+def by_member(values: torch.Tensor, rows: np.ndarray | None, members: int) -> torch.Tensor:
+    """(members, samples, ...): the targets, or other values of a batch's samples, that each member sees."""
+    return values.expand(members, *values.shape) if rows is None else values[torch.from_numpy(rows)]
+
+
 class Batches:
     """A data loader whose order depends on the seed and the epoch alone, so that a resumed run repeats it.
 
@@ -55,7 +61,7 @@ class Batches:
     def __init__(
         self,
         dataset: Samples,
-        batch_size: int | None,
+        batch_size: int | None = EVALUATION_BATCH,
         seeds: Sequence[int] | None = None,
         subsets: np.ndarray | None = None,
         shard: tuple[int, int] = (0, 1),

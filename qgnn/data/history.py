@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from qgnn.data.keys import NO_KEYS, ROW, is_tied, joined, pair_off
+from qgnn.data.keys import NO_KEYS, ROW, is_tied, joined, pair_off, repeat_by_chance
 from qgnn.data.samples import Samples
 from qgnn.data.scaling import Scaling
+from qgnn.errors import InputError
+from qgnn.tasks import Regression, Task
 
 PARTS = ("train", "val", "test", "spare")
 """Where a row can go. Spare rows are those on the training side that ``n_train`` leaves unused."""
@@ -21,7 +23,7 @@ HISTORY = "qgnn_history"
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The scaling that a model was trained under, and the rows that it has met.
+    """The scaling and the task that a model was trained under, and the rows that it has met.
 
     rows: the keys in each of ``PARTS``, in order. None if a checkpoint of format 1 does not say.
     config: for such a checkpoint, the ``data`` block of its run, from which the split can be drawn again.
@@ -30,6 +32,7 @@ class History:
 
     scaling: Scaling | None
     rows: Mapping[str, np.ndarray] | None = field(default_factory=dict)
+    task: Task = field(default_factory=Regression)
     config: Mapping[str, Any] | None = None
     disproves: Callable[[Samples], bool] | None = None
 
@@ -44,7 +47,9 @@ class History:
         for part in PARTS:
             before, placed = self.keys(part), later.keys(*(["train"] if part == "train" else PARTS))
             rows[part] = joined([later.keys(part), before[pair_off(before[:, ROW], placed[:, ROW]) < 0]])
-        return History(self.scaling, rows)
+        adds_rows = any(len(rows[part]) > len(later.keys(part)) for part in PARTS)
+        is_later = not adds_rows and (self.scaling, self.task) == (later.scaling, later.task)
+        return later if is_later else History(self.scaling, rows, self.task)
 
     def trained_on(self, keys: np.ndarray, ties: np.ndarray) -> np.ndarray:
         """Whether each row, its molecule or its group was trained on. A twin that was held out was not."""
@@ -52,16 +57,31 @@ class History:
         held_out = pair_off(keys[:, ROW], self.keys("val", "test")[:, ROW]) >= 0
         return is_tied(ties, train) | (np.isin(keys[:, ROW], train[:, ROW]) & ~held_out)
 
+    def leaks_into(self, keys: np.ndarray, ties: np.ndarray) -> bool:
+        """Whether more of these rows were trained on than chance would repeat."""
+        train = self.keys("train")
+        if not self.trained_on(keys, ties).any():
+            return False
+        return bool(is_tied(ties, train).any()) or not repeat_by_chance(keys, train)
+
+    def check_task(self, task: Task | None) -> None:
+        if task and task.name != self.task.name:
+            raise InputError(
+                f"the model was trained for {self.task.name}, but the data's task is {task.name}"
+            )
+
     def as_dict(self) -> dict[str, Any]:
         """Plain data and tensors, for a checkpoint."""
         tensors = {part: torch.from_numpy(keys) for part, keys in (self.rows or {}).items() if len(keys)}
         rows = None if self.rows is None else tensors
-        return {"scaling": self.scaling and asdict(self.scaling), "rows": rows, "config": self.config}
+        scaling = self.scaling and asdict(self.scaling)
+        return {"scaling": scaling, "rows": rows, "task": self.task.as_dict(), "config": self.config}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> History:
         rows = saved["rows"] and {part: keys.numpy(force=True) for part, keys in saved["rows"].items()}
-        return cls(saved["scaling"] and Scaling(**saved["scaling"]), rows, saved["config"])
+        task = Task.named(**saved["task"]) if "task" in saved else Regression()
+        return cls(saved["scaling"] and Scaling(**saved["scaling"]), rows, task, saved["config"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> History:
         return self

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 from qgnn.data.keys import digest, ties_of
 from qgnn.data.molecules import Molecules
 from qgnn.data.scaling import Scaling
+from qgnn.tasks import Regression, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +28,13 @@ class Samples(Dataset):
     targets: torch.Tensor
     scaling: Scaling | None = None
     keys: np.ndarray | None = None
+    task: Task = field(default_factory=Regression)
 
     @classmethod
-    def scaled(
-        cls,
-        inputs: np.ndarray | Molecules,
-        targets: np.ndarray,
-        scaling: Scaling | None,
-        keys: np.ndarray | None = None,
-    ) -> Samples:
-        """From values in their own units."""
+    def scaled(cls, inputs: Any, targets: np.ndarray, scaling: Scaling | None, **known: Any) -> Samples:
+        """From values in their own units, and the ``keys`` and ``task`` if those are ``known``."""
         targets = scaling.scale_targets(targets) if scaling else targets
-        return cls(model_inputs(inputs, scaling), torch.tensor(targets), scaling, keys)
+        return cls(model_inputs(inputs, scaling), torch.tensor(targets), scaling, **known)
 
     @property
     def ties(self) -> np.ndarray:
@@ -60,16 +56,32 @@ class Samples(Dataset):
         return self.inputs[index], self.targets[index]
 
     def take(self, indices: np.ndarray) -> Samples:
-        positions = torch.from_numpy(np.ascontiguousarray(indices))
-        inputs = self.inputs.take(indices) if isinstance(self.inputs, Molecules) else self.inputs[positions]
-        return Samples(
-            inputs, self.targets[positions], self.scaling, None if self.keys is None else self.keys[indices]
-        )
+        keys = None if self.keys is None else self.keys[indices]
+        return Samples(take(self.inputs, indices), take(self.targets, indices), self.scaling, keys, self.task)
 
     def as_batch(self) -> Any:
         if isinstance(self.inputs, Molecules):
             return self.inputs.collate(self.targets)
         return self.inputs, self.targets
+
+
+def take(inputs: Any, rows: np.ndarray) -> Any:
+    """A copy of these samples of a tensor, of ``Molecules`` or of a PyG batch."""
+    if isinstance(inputs, torch.Tensor):
+        return inputs[torch.from_numpy(np.ascontiguousarray(rows))]
+    if isinstance(inputs, Molecules):
+        return inputs.take(rows)
+    return type(inputs).from_data_list(inputs.index_select(rows))
+
+
+def sample_count(inputs: Any) -> int:
+    return len(inputs) if isinstance(inputs, torch.Tensor | Molecules) else getattr(inputs, "num_graphs", 1)
+
+
+def declared_task(owner: object) -> Task | None:
+    """The ``task`` of a datamodule or a model. A user's own may mean something else by that name."""
+    task = getattr(owner, "task", None)
+    return task if isinstance(task, Task) else None
 
 
 def model_inputs(inputs: np.ndarray | Molecules, scaling: Scaling | None) -> torch.Tensor | Molecules:

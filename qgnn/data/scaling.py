@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+
+from qgnn.tasks import Regression, Task
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,11 @@ class Scaling:
 
     @classmethod
     def fit(
-        cls, names: Sequence[str], features: np.ndarray, targets: np.ndarray, clip: bool = False
-    ) -> Scaling:
+        cls, names: Sequence[str], features: Any, targets: Any, clip: bool = False, task: Task | None = None
+    ) -> Self:
+        """From (rows, features) values and encoded targets, whose range is the task's to choose."""
         low, high = features.min(axis=0).tolist(), features.max(axis=0).tolist()
-        return cls(list(names), low, high, float(targets.min()), float(targets.max()), clip)
+        return cls(list(names), low, high, *(task or Regression()).target_range(targets), clip)
 
     def scale_features(self, features: np.ndarray) -> np.ndarray:
         span = np.subtract(self.feature_high, self.feature_low)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 from pytorch_lightning.core.mixins.hparams_mixin import _given_hyperparameters
+from pytorch_lightning.utilities.model_helpers import _restricted_classmethod
 
 
 def cli_class_keys() -> dict[str, str]:
@@ -162,3 +163,30 @@ class FitLoop:
 
 def _flattened(loop: Any) -> list[Any]:
     return [] if loop._combined_loader is None else loop._combined_loader.flattened
+
+
+def record_hyperparameters(module: Any, settings: dict[str, Any]) -> None:
+    """Also among the initial ones, which loggers read."""
+    module.hparams.update(settings)
+    module._hparams_initial.update(settings)
+
+
+def is_in_a_run(module: pl.LightningModule) -> bool:
+    return module._trainer is not None and module._trainer.state.status == "running"
+
+
+def to_model_device(trainer: pl.Trainer, batch: Any) -> Any:
+    """The batch as a step would get it, through the precision plugin and the transfer hooks."""
+    module = trainer.lightning_module
+    return module._apply_batch_transfer_handler(trainer.precision_plugin.convert_input(batch), module.device)
+
+
+def given_loaders(trainer: pl.Trainer, split: str) -> Any:
+    """Those passed to ``fit``, ``validate`` or ``test`` themselves, if any were."""
+    val = trainer.validate_loop if trainer.state.fn == "validate" else trainer.fit_loop.epoch_loop.val_loop
+    loop: Any = {"train": trainer.fit_loop, "val": val, "test": trainer.test_loop}[split]
+    return None if loop._data_source.is_module() else loop._data_source.instance
+
+
+restricted_classmethod = _restricted_classmethod
+"""As ``classmethod``, but refuses a call on an instance, which would leave the instance as it was."""

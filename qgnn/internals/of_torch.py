@@ -24,6 +24,20 @@ def own_modules(module: torch.nn.Module) -> dict:
     return module._modules
 
 
+def all_parameters(module: torch.nn.Module, prefix: str = "") -> dict:
+    """As ``named_parameters(remove_duplicate=False)``, in a small part of its time."""
+    found = {prefix + name: value for name, value in module._parameters.items() if value is not None}
+    for name, child in module._modules.items():
+        if child is not None:
+            found.update(all_parameters(child, f"{prefix}{name}."))
+    return found
+
+
+def root_metadata(state_dict: object) -> dict:
+    """What the outermost module's hooks added to its ``state_dict``."""
+    return getattr(state_dict, "_metadata", {}).get("", {})
+
+
 class DispatchMode(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

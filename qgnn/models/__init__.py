@@ -2,22 +2,28 @@
 
 from qgnn.models.base import QuantumModel
 from qgnn.models.circuit import QuantumCircuitModel
+from qgnn.models.derivatives.surrogate import NoiseOrders, noise_orders, surrogate_dimension
 from qgnn.models.gnn import QuantumGNN
-from qgnn.models.jacobians import jacobian, member_jacobians
+from qgnn.models.members import Members, jacobian, members_of
 from qgnn.models.regressor import QuantumRegressor
-from qgnn.models.stacking import stack
-from qgnn.models.surrogate import NoiseOrders, check_surrogate, noise_orders, surrogate_dimension
+from qgnn.models.stacking import stack, stack_on
+from qgnn.models.storage.loading import parse_checkpoint
+from qgnn.models.storage.saved_code import SavedCode, add_code
 
 __all__ = [
+    "Members",
     "NoiseOrders",
     "QuantumCircuitModel",
     "QuantumGNN",
     "QuantumModel",
     "QuantumRegressor",
-    "check_surrogate",
+    "SavedCode",
+    "add_code",
     "jacobian",
-    "member_jacobians",
+    "members_of",
     "noise_orders",
+    "parse_checkpoint",
     "stack",
+    "stack_on",
     "surrogate_dimension",
 ]

@@ -14,7 +14,7 @@ from qgnn.errors import InputError, check_choice, check_integer, check_number
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.base import QuantumModel
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
-from qgnn.models.saved_code import add_code
+from qgnn.models.storage.saved_code import add_code
 from qgnn.noise import Noise
 from qgnn.user_code import UserCode, home_of, is_file
 
@@ -63,17 +63,10 @@ class QuantumCircuitModel(QuantumModel):
             for size in np.ravel(shape).tolist():
                 check_integer(f"model.weight_shapes.{name}", size)
         own = {"circuit": circuit, "weight_shapes": shapes, "readout": readout, "init_std": init_std}
-        common = {
-            "noise": noise,
-            "seed": seed,
-            "backend": backend,
-            "shots": shots,
-            "loss": loss,
-            "scaling": scaling,
-        }
+        common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
         # Read once: the model is rebuilt and saved with this code, whatever becomes of its files.
         self._code = _read_code(circuit)
-        super().__init__(**own, n_features=n_features, static=static, **common)
+        super().__init__(**own, n_features=n_features, static=static, **common, scaling=scaling)
 
     def build(self) -> None:
         settings = self.hparams
@@ -103,12 +96,12 @@ class QuantumCircuitModel(QuantumModel):
             raise InputError(
                 f"model.circuit {settings['circuit']} failed: {type(error).__name__}: {error}"
             ) from error
-        kind = settings["readout"] if settings["readout"] != "auto" else "none" if outputs == 1 else "linear"
-        if kind == "none" and outputs != 1:
+        kind, needed = settings["readout"], self.task.n_outputs
+        if kind == "none" and outputs != needed and settings["n_features"]:
             raise InputError(f"model.readout is none, but the circuit has {outputs} outputs; use linear")
-        self.readout = Readout(
-            {"none": [1], "linear": [outputs, 1], "mlp": [outputs, HIDDEN_UNITS, 1]}[kind], rng
-        )
+        is_bare = kind == "none" or (kind == "auto" and outputs == needed)
+        hidden = [HIDDEN_UNITS] * (kind == "mlp")
+        self.readout = Readout([outputs] if is_bare else [outputs, *hidden, needed], rng)
 
     def _count_outputs(self) -> int:
         features = self.hparams["n_features"]

@@ -11,9 +11,10 @@ from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules, Samples, Split
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.models.base import Parameters, QuantumModel, part
-from qgnn.models.molecule_circuit import Architecture
-from qgnn.models.molecule_composer import composer_for
-from qgnn.models.molecule_layer import MoleculeLayer, check_noise_for
+from qgnn.models.molecules import atom_order
+from qgnn.models.molecules.blocks import Architecture
+from qgnn.models.molecules.composer import composer_for
+from qgnn.models.molecules.layer import MoleculeLayer, check_noise_for
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
 from qgnn.noise import Noise
 from qgnn.noise.stack import StackNoise
@@ -70,15 +71,10 @@ class QuantumGNN(QuantumModel):
         if readout == "local" and shots is not None:
             raise InputError("model.shots needs the joint probabilities, which readout: local never computes")
         own = {"n_qubits": n_qubits, "n_layers": n_layers, "readout": readout, "basis": basis}
-        common = {
-            "noise": noise,
-            "seed": seed,
-            "backend": backend,
-            "shots": shots,
-            "loss": loss,
-            "scaling": scaling,
-        }
-        super().__init__(**own, elements=None if elements is None else list(elements), **common)
+        common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
+        super().__init__(
+            **own, elements=None if elements is None else list(elements), **common, scaling=scaling
+        )
 
     def build(self) -> None:
         settings = self.hparams
@@ -180,6 +176,18 @@ class QuantumGNN(QuantumModel):
         return composer_for(self.circuit.architecture, self.noise.structure).noisy_locations(
             _molecules(inputs)
         )
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["qgnn"] |= atom_order.describe()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Also refuses parameters that would fit, but with another meaning."""
+        atom_order.check(checkpoint.get("qgnn", {}))
+        own, saved = self.hparams["elements"], checkpoint.get("hyper_parameters", {}).get("elements")
+        if "elements" not in self._open_sizes and saved not in (None, own):
+            raise InputError(f"model.elements is {own}, but the checkpoint's is {saved}")
+        super().on_load_checkpoint(checkpoint)
 
 
 def _molecules(inputs: Any) -> Molecules:

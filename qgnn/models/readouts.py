@@ -1,4 +1,4 @@
-"""The classical part of a model, from the circuit's outputs to one number."""
+"""The classical part of a model, from the circuit's outputs to its predictions."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -15,7 +15,7 @@ class Readout(torch.nn.Module):
     """Dense layers with tanh between them. With no layer, the circuit's one output is the prediction.
 
     Args:
-        widths: of the input and of each layer, the last being 1.
+        widths: of the input and of each layer.
         rng: draws starting values from U(±1/√inputs), as ``torch.nn.Linear`` does.
     """
 
@@ -32,13 +32,13 @@ class Readout(torch.nn.Module):
             self.register_parameter(f"weight{layer}", torch.nn.Parameter(torch.from_numpy(weight)))
             self.register_parameter(f"bias{layer}", torch.nn.Parameter(torch.from_numpy(bias + 0.0)))
 
-    def start_at(self, mean: float) -> None:
-        """Starts the output bias at the training mean, unless it has been given a value."""
+    def start_at(self, start: torch.Tensor | float) -> None:
+        """Gives the output bias this value, unless it has been given one."""
         if self.depth and not (bias := self.get_parameter(f"bias{self.depth - 1}")).any():
-            bias.data.fill_(mean)
+            bias.data[...] = start
 
     def forward(self, parameters: Mapping[str, torch.Tensor], outputs: torch.Tensor) -> torch.Tensor:
-        """(members, samples, outputs) → (members, samples), with each member's own parameters."""
+        """From (members, samples, inputs), by each member's parameters. One output has no axis."""
         for layer in range(self.depth):
             weight, bias = parameters[f"weight{layer}"], parameters[f"bias{layer}"]
             if weight.dtype != outputs.dtype:

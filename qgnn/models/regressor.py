@@ -1,6 +1,6 @@
 """The paper's four-qubit regressor, for any number of features."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from qgnn.errors import check_integer
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.base import QuantumModel
 from qgnn.models.readouts import Readout
+from qgnn.models.tables import check_table
 from qgnn.noise import Noise
 
 _MOST_FEATURES, _MOST_QUBITS, _MOST_LAYERS = 1000, 64, 1000
@@ -71,6 +72,9 @@ class QuantumRegressor(QuantumModel):
         super().__init__(
             **sizes, noise=noise, seed=seed, backend=backend, shots=shots, loss=loss, scaling=scaling
         )
+
+    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
+        check_table(self, inputs, unset=2)
 
     def build(self) -> None:
         settings = self.hparams

@@ -1,30 +1,45 @@
 """Many runs as one model, whose parameters have a leading member axis."""
 
-from __future__ import annotations
-
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+import pytorch_lightning as pl
 import torch
 
-from qgnn.data import History
+from qgnn.data import History, SplitDataModule
 from qgnn.errors import InputError
-from qgnn.noise import Noise
+from qgnn.models.base import QuantumModel
 
-if TYPE_CHECKING:
-    from qgnn.models.base import QuantumModel
-
-Model = TypeVar("Model", bound="QuantumModel")
+Model = TypeVar("Model", bound=QuantumModel)
 
 
 def stack(models: Sequence[Model]) -> Model:
-    """One model that trains copies of these side by side. They may differ in seed, channels and rates."""
+    """One model that trains copies of these side by side. They may differ in seed, channels and rates.
+
+    Its parameters and predictions have a leading member axis, and ``member(i)`` copies one out again.
+
+    Example:
+        >>> from qgnn import QuantumRegressor
+        >>> stack([QuantumRegressor(seed=seed) for seed in range(3)])(torch.zeros(5, 2)).shape
+        torch.Size([3, 5])
+    """
+    return _stack(models, {"seed", "noise"})
+
+
+def stack_on(models: Sequence[Model], datamodule: pl.LightningDataModule) -> Model:
+    """``stack``, once each model has adapted to its own part of a datamodule that is set up."""
+    for index, model in enumerate(models):
+        model.adapt(datamodule.of_members([index]) if isinstance(datamodule, SplitDataModule) else datamodule)
+    return _stack(models, {"seed", "noise", "scaling"})
+
+
+def _stack(models: Sequence[Model], free: set[str]) -> Model:
     first = models[0]
     for model in models:
         differing = [name for name in first.hparams if model.hparams.get(name) != first.hparams[name]]
-        if model.stacked or type(model) is not type(first) or not set(differing) <= {"seed", "noise"}:
+        differing += ["task"] * (model.task != first.task)
+        if model.stacked or type(model) is not type(first) or not set(differing) <= free:
             raise InputError(
                 f"only single models that differ in seed and noise can be stacked; got {differing}"
             )
@@ -41,26 +56,8 @@ def stack(models: Sequence[Model]) -> Model:
         for name, _ in first.named_parameters()
     }
     seeds, noises = [model.seeds[0] for model in models], [model.noise for model in models]
-    stacked = with_members(first, joined, seeds, noises, stacked=True)
-    if histories := list(dict.fromkeys(model.qgnn_history for model in models if model.qgnn_history)):
+    stacked = first.with_members(joined, seeds, noises, stacked=True)
+    stacked.member_histories = tuple(model.qgnn_history for model in models)
+    if histories := list(dict.fromkeys(filter(None, stacked.member_histories))):
         stacked.qgnn_history = reduce(History.followed_by, histories)
     return stacked
-
-
-def with_members(
-    model: Model,
-    values: Mapping[str, torch.Tensor],
-    seeds: Sequence[int],
-    noises: Sequence[Noise],
-    stacked: bool,
-) -> Model:
-    """A copy of a model with other parameters and members."""
-    substitutes: dict[int, object] = {
-        id(parameter): torch.nn.Parameter(values[name], parameter.requires_grad)
-        for name, parameter in model.named_parameters()
-    }
-    for shared in (model.optimizer_factory, model.noises, model.stack_noise, model.circuit.sampler):
-        substitutes[id(shared)] = shared
-    twin = copy.deepcopy(model, substitutes)
-    twin.set_members(seeds, noises, stacked)
-    return twin

@@ -11,8 +11,7 @@ import pytorch_lightning as pl
 
 from qgnn.data import recall_history
 from qgnn.errors import InputError
-from qgnn.models.loading import parse_checkpoint
-from qgnn.models.saved_code import SavedCode, add_code
+from qgnn.models import SavedCode, add_code, parse_checkpoint
 from qgnn.runs.config import Config, import_class
 from qgnn.user_code import UserCode, names_in
 

@@ -9,7 +9,7 @@ from functools import reduce
 from pathlib import Path
 
 from qgnn.errors import InputError
-from qgnn.models.saved_code import SavedCode
+from qgnn.models import SavedCode
 from qgnn.pinned_imports import Source
 from qgnn.runs.checkpoint import LAST, SavedRun
 from qgnn.runs.config import (

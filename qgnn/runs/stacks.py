@@ -16,7 +16,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import SPLITS, SplitDataModule
 from qgnn.errors import InputError
-from qgnn.models import QuantumModel, stack
+from qgnn.models import QuantumModel, members_of, stack_on
 from qgnn.runs.building import (
     as_plain,
     attach_optimizer,
@@ -28,7 +28,6 @@ from qgnn.runs.building import (
 )
 from qgnn.runs.checkpoint import add_config
 from qgnn.runs.config import MEASUREMENTS, Config, import_class
-from qgnn.runs.inspection import solo_member
 from qgnn.runs.members import can_stack
 from qgnn.runs.progress import LossCurve
 from qgnn.runs.quiet import quiet_lightning
@@ -123,7 +122,7 @@ def _train(
     return [
         Outcome(
             summary,
-            _checkpoint(trainer, index, members[index], configs[index]),
+            _checkpoint(trainer, index, configs[index]),
             _curves(trainer, losses, index),
         )
         for index, summary in enumerate(summarise(trainer))
@@ -136,16 +135,7 @@ def _stacked(models: list[Any], datamodule: pl.LightningDataModule | None) -> Qu
     # The trainer would do this, but the members must have their sizes before they can be stacked.
     datamodule.prepare_data()
     datamodule.setup("fit")
-    for member, model in enumerate(models):
-        model.adapt(_of_members(datamodule, [member]))
-    # A stack has one history, but members with rows of their own keep theirs for their checkpoints.
-    histories = [model.qgnn_history for model in models]
-    for model in models:
-        model.qgnn_history = histories[0]
-    stacked = stack(models)
-    for model, history in zip(models, histories, strict=True):
-        model.qgnn_history = history
-    return stacked
+    return stack_on(models, datamodule)
 
 
 def _sparsely_measured(config: Config, datamodule: pl.LightningDataModule | None) -> Config:
@@ -178,10 +168,9 @@ def _silent_trainer(
     return pl.Trainer(**arguments)
 
 
-def _checkpoint(trainer: pl.Trainer, member: int, unstacked: Any, config: Config) -> dict[str, Any]:
-    model = solo_member(trainer.lightning_module, member)
+def _checkpoint(trainer: pl.Trainer, member: int, config: Config) -> dict[str, Any]:
+    model = members_of(trainer.lightning_module).solo(member).module
     if isinstance(model, QuantumModel):
-        model.qgnn_history = unstacked.qgnn_history
         checkpoint = model.standalone_checkpoint()
     else:
         checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=True)

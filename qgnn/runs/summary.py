@@ -8,8 +8,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pytorch_lightning as pl
 
-from qgnn.models import QuantumModel
-from qgnn.runs.inspection import SplitReader, circuit_columns, member_count, parameter_count
+from qgnn.data import SplitReader
+from qgnn.models import members_of
 
 FORMAT = 1
 
@@ -24,19 +24,20 @@ class Measuring(Protocol):
 
 def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
     """One summary a member, as plain data."""
-    model, splits = trainer.lightning_module, SplitReader(trainer)
-    summaries: list[dict[str, Any]] = [{"format": FORMAT} for _ in range(member_count(model))]
+    model, splits = members_of(trainer.lightning_module), SplitReader(trainer)
+    summaries: list[dict[str, Any]] = [{"format": FORMAT} for _ in range(model.count)]
     columns = {name: values for found in _measuring(trainer) for name, values in found.latest.items()}
     # The spectrum is for plots; it would outweigh the rest of a sweep's summaries.
     columns.pop("eigenvalues", None)
     shared: dict[str, Any] = {
-        "n_params": parameter_count(model),
-        "n_circuit_params": len(circuit_columns(model)),
+        "n_params": model.parameter_count,
+        "n_circuit_params": len(model.circuit_columns),
     }
-    if columns or isinstance(model, QuantumModel):
+    if columns or model.is_quantum:
         shared |= {"n_train": splits.size("train"), "n_test": splits.size("test")}
-    if isinstance(model, QuantumModel) and splits.size("train"):
-        columns["g"] = np.broadcast_to(_noisy_locations(model, splits), len(summaries))
+        shared["scoring"] = splits.task.scoring.as_dict()
+    if (g := model.noisy_locations(splits)) is not None:
+        columns["g"] = g
     shared["target_unit"] = getattr(getattr(trainer, "datamodule", None), "target_unit", None)
     for member, summary in enumerate(summaries):
         summary |= {name: values[member].tolist() for name, values in columns.items()}
@@ -58,11 +59,3 @@ def measurements(trainer: pl.Trainer, member: int) -> Iterator[tuple[int, int, s
 
 def _measuring(trainer: pl.Trainer) -> list[Measuring]:
     return [found for found in trainer.callbacks if isinstance(found, Measuring)]  # type: ignore[attr-defined]
-
-
-def _noisy_locations(model: QuantumModel, splits: SplitReader) -> np.ndarray:
-    total = np.zeros(1)
-    for inputs, _, rows in splits.batches("train"):
-        counts = np.asarray(model.noisy_locations(inputs))
-        total = total + (counts.sum() if rows is None else counts[rows].sum(axis=1))
-    return total / splits.size("train")

@@ -7,6 +7,7 @@ from torch.utils.data import DataLoader
 
 from callbacks import EffectiveDimension, GeneralizationGap, NoiseProgramming, OutputGradientNorm, moments
 from qgnn import InputError
+from qgnn.models import Members
 from tests.classical import Network, Points, quiet_trainer, weights
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytorch_lightning.utilities.warnings.PossibleUserWarning")
@@ -82,7 +83,7 @@ def test_a_fit_that_stops_within_an_epoch_is_measured_after_its_last_update():
 
 
 def test_one_jacobian_serves_both_measurements(mocker):
-    spy = mocker.spy(moments, "member_jacobians")
+    spy = mocker.spy(Members, "jacobians")
     d_eff, gamma = EffectiveDimension(epochs=[2]), OutputGradientNorm(epochs=[1, 2])
     fit(gamma, d_eff)
     assert (spy.call_count, list(d_eff.history), list(gamma.history)) == (3, [2, 3], [1, 2, 3])

@@ -11,7 +11,7 @@ from rdkit import Chem
 from sklearn.datasets import load_diabetes
 
 from datamodules import DiabetesDataModule, QM9DataModule, qm9
-from qgnn.data import Scaling
+from qgnn.data import History, Scaling
 from qgnn.errors import InputError
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "reference/diabetes.json").read_text())
@@ -41,7 +41,7 @@ def test_a_smaller_diabetes_training_set_keeps_the_test_set():
 def test_a_models_scaling_chooses_the_diabetes_columns():
     data = DiabetesDataModule()
     data.samples("train")
-    data.scaling = Scaling(["age"], [0], [np.pi], -1, 1)
+    data.follow(History(Scaling(["age"], [0], [np.pi], -1, 1)))
     ages = load_diabetes(scaled=False).data[REFERENCE["train_rows"], :1]
     np.testing.assert_allclose(data.samples("train").inputs, ages)
 

@@ -38,7 +38,7 @@ def test_an_index_stays_if_it_is_listed_or_alone_or_a_model_was_trained_on_it(wr
     assert features(write("id,y\n1,5\n2,6\n3,9\n")) == ["id"]
     model, path = qgnn.QuantumRegressor(n_layers=1), write(numbered("id"))
     model.adapt(TableDataModule(path, "y", features=["id", "x"]))
-    model.adapt(data := TableDataModule(path, "y"))
+    data = TableDataModule(path, "y").serving(model.qgnn_history)
     assert data.samples("test").inputs.shape == (2, 2)
 
 

@@ -4,7 +4,7 @@ import torch
 from torch_geometric.data import Data, InMemoryDataset
 
 from datamodules import GraphDataModule, SmilesDataModule, TableDataModule, files
-from qgnn.data import SPLITS, Scaling
+from qgnn.data import SPLITS, History, Scaling
 from qgnn.errors import InputError
 
 NUMBERS = ",a,flat,b,y\n" + "".join(f"{i},{i},3,{i * i},{10 * i}\n" for i in range(50))
@@ -49,7 +49,7 @@ def test_a_models_scaling_replaces_the_datas(write, loaded_first):
     data = TableDataModule(write(NUMBERS), "y")
     if loaded_first:
         data.samples("test")
-    data.scaling = Scaling(["b", "a"], [0, 0], [np.pi, np.pi], -10, 10)
+    data.follow(History(Scaling(["b", "a"], [0, 0], [np.pi, np.pi], -10, 10)))
     test = data.samples("test")
     np.testing.assert_allclose(test.inputs, np.column_stack([test.targets**2, test.targets]))
 
@@ -73,7 +73,7 @@ def test_molecular_targets_are_scaled_unless_the_user_or_a_model_says_not(write)
         SmilesDataModule(write(MOLECULES), "y", test_fraction=0, scale_target=scale)
         for scale in (True, False, True)
     )
-    imposed.scaling = None
+    imposed.follow(History(None))
     sizes = scaled.samples("train").inputs.sizes
     np.testing.assert_allclose(scaled.samples("train").targets, (sizes - 6.5) / 4.5)
     for data in (asked, imposed):

@@ -32,6 +32,8 @@ def test_a_model_trained_in_electronvolts_keeps_them_on_a_users_file(write, tmp_
     model.adapt(QM9DataModule(heavy_atoms=4, n_train=10, pool=10, n_test=10))
     data = SmilesDataModule(write("smiles,gap\nCCO,7.5\n"), "gap", test_fraction=0)
     model.adapt(data)
+    assert data.samples("train").targets.tolist() == [0], "the model leaves the datamodule as it is"
+    data.follow(model.qgnn_history)
     assert data.samples("train").targets.tolist() == [7.5]
     ethanol = model(Batch.from_data_list([featurize("CCO")])).item()
     new = write("smiles\nOCC\nCCBr\nCCCCC\n[H]OC([2H])C\n", "new.csv")

@@ -16,7 +16,7 @@ from tests.classical import Network, Points, quiet_trainer
 def test_every_private_member_still_exists():
     """Assigning to one that has been renamed would raise no error."""
     trainer = quiet_trainer()
-    owners = [trainer.fit_loop, trainer.fit_loop.epoch_loop, CombinedLoader([]), FitLoop(trainer)]
+    owners = [trainer.fit_loop, trainer.fit_loop.epoch_loop, CombinedLoader([]), FitLoop(trainer), Network()]
     nodes = ast.walk(ast.parse(inspect.getsource(of_lightning)))
     names = {
         node.attr

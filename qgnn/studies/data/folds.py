@@ -66,7 +66,9 @@ class Partition:
 
     def rescaled(self, samples: Samples) -> Samples:
         """Samples under the whole set's scaling, under this one."""
-        return Samples.scaled(*_unscaled(samples), self.scaling) if self.scaling else samples
+        return (
+            Samples.scaled(*_unscaled(samples), self.scaling, task=samples.task) if self.scaling else samples
+        )
 
 
 def partitions(train: Samples, folds: Sequence[Fold]) -> list[Partition]:
@@ -82,7 +84,7 @@ def partitions(train: Samples, folds: Sequence[Fold]) -> list[Partition]:
             continue
         inputs, targets = _unscaled(train.take(kept))
         features = np.empty((len(kept), 0)) if isinstance(inputs, Molecules) else inputs
-        own = Scaling.fit(whole.features, features, targets, whole.clip)
+        own = Scaling.fit(whole.features, features, targets, whole.clip, train.task)
         made[fold] = Partition(kept, held_out, own, (own.target_radius / whole.target_radius) ** 2)
     return [made[fold] for fold in folds]
 
@@ -112,7 +114,7 @@ class FoldsDataModule(SplitDataModule):
     ) -> None:
         super().__init__(batch_size)
         self._given = {"train": train, "val": val}
-        self._parts = partitions(train, folds)
+        self._parts, self._task = partitions(train, folds), train.task
 
     def of_members(self, members: Sequence[int]) -> FoldsDataModule:
         chosen = copy.copy(self)
@@ -138,7 +140,7 @@ class FoldsDataModule(SplitDataModule):
     def history(self) -> History:
         """The first member's. The rows that it holds out count as trained on, since they chose its noise."""
         rows = {name: given.keys for name, given in self._given.items() if given and given.keys is not None}
-        return History(self._parts[0].scaling, rows)
+        return History(self._parts[0].scaling, rows, self._task)
 
     @property
     def _rescaling(self) -> list[Partition]:
@@ -156,4 +158,4 @@ class FoldsDataModule(SplitDataModule):
             inputs: Any = given.inputs.take(np.tile(np.arange(len(given)), len(copies)))
         else:
             inputs = torch.cat([one.inputs for one in copies])
-        return Samples(inputs, torch.cat([one.targets for one in copies]))
+        return Samples(inputs, torch.cat([one.targets for one in copies]), task=given.task)

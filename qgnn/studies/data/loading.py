@@ -78,7 +78,7 @@ class CopiedSplits(SplitDataModule):
 
     def __init__(self, original: SplitDataModule) -> None:
         super().__init__(original.batch_size)
-        self._samples = {split: original.samples(split) for split in SPLITS}
+        self._samples = {split: samples_of(original, split) for split in SPLITS}
         self.scaling, self.target_unit = original.scaling, original.target_unit
         self._history = original.history()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
-from qgnn.data import Samples, Split, samples_of
+from qgnn.data import Samples, Split, SplitDataModule, samples_of
 from qgnn.errors import InputError
 from qgnn.models import QuantumModel
 from qgnn.runs import build_model
@@ -84,5 +84,7 @@ class LoadedData:
             del self._datamodules[next(iter(self._datamodules))]
         model = build_model(group.config)
         if isinstance(model, QuantumModel):
+            if isinstance(datamodule, SplitDataModule):
+                datamodule.follow(model.qgnn_history)
             model.adapt(datamodule)
         return model, datamodule

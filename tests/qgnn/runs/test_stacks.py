@@ -40,9 +40,11 @@ STACKS = {
 def assert_same_summary(found, expected):
     assert found.keys() == expected.keys()
     for name, value in expected.items():
-        if isinstance(value, dict):
+        if name in ("scoring", "target_unit"):
+            assert found[name] == value
+        elif isinstance(value, dict):
             assert_same_summary(found[name], value)
-        elif name != "target_unit":
+        else:
             assert found[name] == pytest.approx(value, rel=1e-7, abs=1e-9), name
 
 

@@ -14,7 +14,12 @@ from qgnn.errors import InputError
 
 _DIABETES_COLUMNS = {"age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6"}
 _TOLERANCE = 1e-4  # a fit may have been in float32
-_BATCH_SIZE = 512
+
+
+def sizes_in(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that the models of that release took from their data."""
+    settings = checkpoint.get("hyper_parameters", {})
+    return {name: settings[name] for name in ("n_features", "n_qubits", "elements") if name in settings}
 
 
 def history_of(model: Any, checkpoint: Mapping[str, Any]) -> History:
@@ -27,9 +32,10 @@ def history_of(model: Any, checkpoint: Mapping[str, Any]) -> History:
         scaling = Scaling(**{"clip": bool(names) and not diabetes} | scaling)
     error = _final_training_error(checkpoint)
     if error is None or settings["shots"] or model.hparams["shots"]:
-        return History(scaling, None, data)
+        return History(scaling, None, config=data)
     weights = {name: value.clone() for name, value in checkpoint["state_dict"].items()}
-    return History(scaling, None, data, partial(_gives_other_error, model, weights, settings["noise"], error))
+    disproves = partial(_gives_other_error, model, weights, settings["noise"], error)
+    return History(scaling, None, config=data, disproves=disproves)
 
 
 def _final_training_error(checkpoint: Mapping[str, Any]) -> float | None:
@@ -46,7 +52,7 @@ def _gives_other_error(
     saved.load_state_dict(weights)
     saved.noise = noise
     try:
-        squares = [(saved(x) - y).square().sum() for x, y, _ in map(unpack, Batches(samples, _BATCH_SIZE))]
+        squares = [(saved(x) - y).square().sum() for x, y, _ in map(unpack, Batches(samples))]
     except InputError:  # it cannot even take these samples
         return True
     return not math.isclose(sum(squares) / len(samples), error, rel_tol=_TOLERANCE, abs_tol=1e-12)

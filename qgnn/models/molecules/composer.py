@@ -12,7 +12,7 @@ from qgnn.data import Molecules
 from qgnn.engines import ENGINE, Plan
 from qgnn.engines.circuit import Circuit, Piece, Probabilities, Rotation, Source, Start, WeightedSum
 from qgnn.engines.memory import cached
-from qgnn.models.molecule_circuit import ATOM_WEIGHTS, BOND_WEIGHTS, Architecture, atom_block, bond_block
+from qgnn.models.molecules.blocks import ATOM_WEIGHTS, BOND_WEIGHTS, Architecture, atom_block, bond_block
 from qgnn.noise import NoiseStructure
 from qgnn.noise.maps import LETTERS
 from qgnn.noise.stack import NoiseForm

@@ -8,18 +8,20 @@ and a Fourier transform gives its coefficients, each to about 1e-16.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
 
+from qgnn.data import sample_count
 from qgnn.errors import InputError
-from qgnn.models.per_sample import per_sample_gradients, sample_count
+from qgnn.models.data_aware import DataAwareModel
+from qgnn.models.derivatives.gradients import per_sample_gradients
+from qgnn.models.readouts import Readout
 from qgnn.noise import CHANNELS
 from qgnn.noise.stack import StackNoise
-
-if TYPE_CHECKING:
-    from qgnn.models.base import QuantumModel
+from qgnn.tasks import Regression
+from qgnn.theory import order_weight
 
 _NEGLIGIBLE_WEIGHT = 1e-14
 # Orders outside the transform fold onto those inside, so they must weigh less than its rounding.
@@ -62,21 +64,26 @@ class NoiseOrders:
 
 def check_surrogate(model: Any) -> None:
     """Refuses a model whose prediction is not Σ pₘ ψₘ."""
-    if not hasattr(model, "stack_noise"):
+    if not isinstance(model, DataAwareModel):
         raise InputError(f"the noise-order surrogate needs a qgnn model; got {type(model).__name__}")
     if not model.noise.is_uniform:
         raise InputError(
             "the noise-order surrogate describes one channel at one rate: no rules, readout_error or scale"
         )
-    if model.readout.depth > 1:
+    after = [getattr(model, name) for name in model.stages[model.stages.index("circuit") + 1 :]]
+    if not all(isinstance(stage, Readout) and stage.depth <= 1 for stage in after):
         raise InputError(
             "the noise-order surrogate needs a readout that is linear in the state, which mlp is not"
+        )
+    if type(model.task).loss is not Regression.loss or model.task.n_outputs != 1:
+        raise InputError(
+            f"the noise-order surrogate is for one squared error, which {model.task.name} is not"
         )
     if model.hparams["loss"] == "surrogate" and model.circuit.sampler:
         raise InputError("the surrogate loss is exact and cannot be sampled; leave model.shots unset")
 
 
-def noise_orders(model: QuantumModel, inputs: Any, jacobians: bool = False) -> NoiseOrders:
+def noise_orders(model: DataAwareModel, inputs: Any, jacobians: bool = False) -> NoiseOrders:
     """ψₘ, and on request Jₘ, of a single model, for every order whose weight is above 1e-14."""
     whole = _Expansion.of(model, inputs)
     wanted = whole.weights > _NEGLIGIBLE_WEIGHT
@@ -87,7 +94,7 @@ def noise_orders(model: QuantumModel, inputs: Any, jacobians: bool = False) -> N
         window = _Expansion(
             model, 0, inputs, whole.rows, whole.g, _rate_covering(missing, whole.orders, whole.g)
         )
-        likely = _order_weights(whole.orders[:, None], window.rate, whole.g)
+        likely = order_weight(whole.orders[:, None], window.rate, whole.g)
         resolved = missing & (likely >= _RESOLVING_WEIGHT)
         factors = torch.from_numpy(resolved / np.maximum(likely, _RESOLVING_WEIGHT)).to(model.device)
         values = values + factors * window.coefficients(whole.orders)
@@ -105,19 +112,19 @@ def noise_orders(model: QuantumModel, inputs: Any, jacobians: bool = False) -> N
 
 
 def surrogate_losses(
-    model: QuantumModel, inputs: Any, targets: torch.Tensor, rows: np.ndarray | None
+    model: DataAwareModel, inputs: Any, targets: torch.Tensor, rows: np.ndarray | None
 ) -> torch.Tensor:
-    """(members,). ``targets`` has a member axis if ``rows`` is given."""
+    """(members,), from (members, samples) targets."""
     losses = []
     for member in range(len(model.seeds)):
         expansion = _Expansion.of(model, inputs, member, None if rows is None else rows[member])
         weights, values = expansion.resolved(expansion.coefficients(expansion.orders))
         orders = NoiseOrders(torch.from_numpy(expansion.orders), weights, values)
-        losses.append(orders.loss(targets if rows is None else targets[member]))
+        losses.append(orders.loss(targets[member]))
     return torch.stack(losses)
 
 
-def surrogate_dimension(model: QuantumModel, inputs: Any, regulariser: float = 1e-4) -> float:
+def surrogate_dimension(model: DataAwareModel, inputs: Any, regulariser: float = 1e-4) -> float:
     """Tr((A + λI)⁻¹ B), with A = Σ pₘ JₘᵀJₘ / n and B = JᵀJ / n, for a single model."""
     expansion = _Expansion.of(model, inputs)
     weights, jacobians = expansion.resolved(expansion.derivatives(expansion.orders))
@@ -135,17 +142,11 @@ class _Expansion:
     """One member's polynomial Σ pₘ(rate) ψₘ zᵐ, for the samples ``rows``, which have ``g`` locations."""
 
     def __init__(
-        self, model: QuantumModel, member: int, inputs: Any, rows: np.ndarray, g: np.ndarray, rate: float
+        self, model: DataAwareModel, member: int, inputs: Any, rows: np.ndarray, g: np.ndarray, rate: float
     ) -> None:
-        self.model, self.member, self.inputs, self.rows, self.g, self.rate = (
-            model,
-            member,
-            inputs,
-            rows,
-            g,
-            rate,
-        )
-        weights = _order_weights(np.arange(g.max() + 1)[:, None], rate, g)
+        self.model, self.member, self.inputs = model, member, inputs
+        self.rows, self.g, self.rate = rows, g, rate
+        weights = order_weight(np.arange(g.max() + 1)[:, None], rate, g)
         lowest, highest = np.flatnonzero(weights.max(1) > _FOLDED_WEIGHT)[[0, -1]]
         self.orders, self.weights = np.arange(lowest, highest + 1), weights[lowest : highest + 1]
         # The polynomial is real, so half of the roots are enough.
@@ -157,12 +158,13 @@ class _Expansion:
         )
         self._noise = StackNoise.of([noise] * len(roots), matrices)
         self._rows = np.tile(rows, (len(roots), 1))
+        self._bias = f"{model.stages[-1]}.bias0"
         # The state's trace is not 1 here, and the readout's bias must scale with it as all else does.
         self._traces = torch.from_numpy((1 - rate + rate * roots[:, None]) ** g).to(model.device)
 
     @classmethod
     def of(
-        cls, model: QuantumModel, inputs: Any, member: int | None = None, rows: np.ndarray | None = None
+        cls, model: DataAwareModel, inputs: Any, member: int | None = None, rows: np.ndarray | None = None
     ) -> _Expansion:
         check_surrogate(model)
         if member is None and model.stacked:
@@ -177,17 +179,19 @@ class _Expansion:
             name: value[self.member].expand(len(self._rows), *value.shape[1:])
             for name, value in self.model.member_parameters().items()
         }
+        bias = parameters.get(self._bias, 0)
         values = self.model.evaluate_members(parameters, self.inputs, self._rows, self._noise)
-        return self._transformed(values + parameters.get("readout.bias0", 0) * (self._traces - 1), orders)
+        return self._transformed(values + bias * (self._traces - 1), orders)
 
     def derivatives(self, orders: np.ndarray) -> torch.Tensor:
         """pₘ Jₘ, (orders, samples, parameters)."""
         members = np.full(len(self._rows), self.member)
-        values = per_sample_gradients(self.model, members, self.inputs, self._rows, self._noise).to(
-            torch.complex128
-        )
-        if self.model.readout.depth and self.model.readout.get_parameter("bias0").requires_grad:
-            values[..., -1] = self._traces
+        values = per_sample_gradients(self.model, members, self.inputs, self._rows, self._noise)
+        values, column = values.to(torch.complex128), 0
+        for name, parameter in self.model.member_parameters().items():
+            if name == self._bias and self.model.get_parameter(name).requires_grad:
+                values[..., column] = self._traces
+            column += parameter[0].numel() * self.model.get_parameter(name).requires_grad
         return self._transformed(values, orders)
 
     def resolved(self, coefficients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -200,15 +204,9 @@ class _Expansion:
         return torch.fft.irfft(values.conj(), self._period, 0)[torch.from_numpy(orders % self._period)]
 
 
-def _order_weights(orders: Any, rate: Any, g: Any) -> np.ndarray:
-    from scipy.stats import binom  # slow to import, and most runs never need it
-
-    return binom.pmf(orders, g, rate)
-
-
 def _rate_covering(missing: np.ndarray, orders: np.ndarray, g: np.ndarray) -> float:
     """The highest rate at which the lowest missing order, as a share of its g, is still resolved."""
     shares = np.where(missing, orders[:, None] / np.maximum(g, 1), np.inf)
     order, sample = np.unravel_index(shares.argmin(), shares.shape)
     rates = np.linspace(shares.min(), 1, 2000)
-    return float(rates[_order_weights(orders[order], rates, g[sample]) >= 2 * _RESOLVING_WEIGHT][-1])
+    return float(rates[order_weight(orders[order], rates, g[sample]) >= 2 * _RESOLVING_WEIGHT][-1])

@@ -22,13 +22,14 @@ logger = logging.getLogger(__name__)
 _version = cache(version)
 
 
-def describe(molecules: bool) -> dict[str, Any]:
-    """The entries of a checkpoint's header. A model of tables does not wait for RDKit to load."""
-    return {"rdkit": _version("rdkit")} | ({"atom_order": _probe()} if molecules else {})
+def describe() -> dict[str, Any]:
+    """The entries of a checkpoint's header."""
+    return {"rdkit": _version("rdkit"), "atom_order": _probe()}
 
 
 def check(header: Mapping[str, Any]) -> None:
-    theirs, ours = header["rdkit"], _version("rdkit")
+    ours = _version("rdkit")
+    theirs = header.get("rdkit", ours)
     if theirs == ours:
         return
     versions = f"the checkpoint was trained with RDKit {theirs}, and this is {ours}"

@@ -13,8 +13,8 @@ from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
 from qgnn.engines import ENGINE
 from qgnn.layer import NoisyTorchLayer
-from qgnn.models.molecule_circuit import Architecture, atom_block, bond_block, encode
-from qgnn.models.molecule_composer import composer_for
+from qgnn.models.molecules.blocks import Architecture, atom_block, bond_block, encode
+from qgnn.models.molecules.composer import composer_for
 from qgnn.noise import NoiseStructure
 from qgnn.noise.stack import StackNoise
 

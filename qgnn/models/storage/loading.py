@@ -9,11 +9,11 @@ from typing import IO, Any, Self
 import fsspec
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.utilities.model_helpers import _restricted_classmethod
 
 from qgnn.checksums import ZIP_SIGNATURE, is_whole_zip
 from qgnn.errors import InputError
-from qgnn.models.saved_code import SavedCode, add_code
+from qgnn.internals.of_lightning import restricted_classmethod
+from qgnn.models.storage.saved_code import SavedCode, add_code
 from qgnn.user_code import UserCode
 
 
@@ -43,7 +43,7 @@ class CheckedLoading(pl.LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         add_code(checkpoint, [self._class_path], self._class_code)
 
-    @_restricted_classmethod
+    @restricted_classmethod
     def load_from_checkpoint(
         cls,
         checkpoint_path: str | Path | IO[bytes],

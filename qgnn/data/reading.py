@@ -1,0 +1,158 @@
+"""Whole splits of any datamodule, or of the loaders that a trainer was given."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.utilities.model_helpers import is_overridden
+from torch.utils import data
+
+from qgnn.data.batches import EVALUATION_BATCH, Batches, by_member, unpack
+from qgnn.data.datamodule import SPLITS, Split, SplitDataModule
+from qgnn.data.history import History
+from qgnn.data.molecules import Molecules
+from qgnn.data.samples import Samples, declared_task
+from qgnn.errors import InputError
+from qgnn.internals.of_lightning import given_loaders, to_model_device
+from qgnn.tasks import Regression, Task
+
+Source = pl.Trainer | pl.LightningDataModule
+_RESAMPLING = (data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)
+
+
+class SplitReader:
+    """Every sample of each split once, whatever its loader shuffles, drops or leaves to other processes."""
+
+    def __init__(self, source: Source) -> None:
+        self._source: Any = source
+        self._datamodule: Any = getattr(source, "datamodule", source)
+        self._is_ours = isinstance(self._datamodule, SplitDataModule)
+        self._read: dict[Split, Samples | None] = {}
+
+    def samples(self, split: Split) -> Samples | None:
+        if split not in self._read:
+            self._read[split] = samples_of(self._source, split)
+        return self._read[split]
+
+    def all_samples(self) -> dict[Split, Samples]:
+        return {split: samples for split in SPLITS if (samples := self.samples(split))}
+
+    @property
+    def task(self) -> Task:
+        return next((samples.task for samples in map(self.samples, SPLITS) if samples), Regression())
+
+    def rows(self, split: Split) -> np.ndarray:
+        """(members, n) rows of ``samples(split)``, or (1, n) if all members see the same."""
+        size = len(self.samples(split) or ())
+        rows = self._datamodule.member_rows(split) if self._is_ours and size else None
+        return np.arange(size)[None] if rows is None else rows
+
+    def size(self, split: Split) -> int:
+        """The samples that each member has; 0 if there is no such split."""
+        return self.rows(split).shape[1]
+
+    def targets(self, split: Split) -> torch.Tensor:
+        """Those of ``rows(split)``."""
+        return by_member(self.all_samples()[split].targets, self.rows(split), 1)
+
+    def batches(
+        self, split: Split, member: int | None = None, batch_size: int | None = EVALUATION_BATCH
+    ) -> Iterator[tuple[Any, torch.Tensor, np.ndarray | None]]:
+        """``unpack``'s triples on the device of the trainer's model, for all members or for one."""
+        samples, rows = self.samples(split), self.rows(split)
+        if member is not None and len(rows) > 1:
+            rows = rows[member : member + 1]
+        for batch in Batches(samples, batch_size, subsets=rows) if samples else ():
+            yield unpack(to_model_device(self._source, batch))
+
+    def origin(self, split: Split, index: int) -> str:
+        """Where a sample comes from, for a message about it."""
+        origin = getattr(self._datamodule, "origin", None)
+        return origin(split, index) if callable(origin) else f"{split} sample {index}"
+
+    def history(self) -> History:
+        """What a model that trains on these splits has to remember."""
+        if self._is_ours:
+            return self._datamodule.history()
+        splits = self.all_samples()
+        rows: dict[str, Any] = {name: found.keys for name, found in splits.items() if found.keys is not None}
+        return History(next(iter(splits.values())).scaling, rows, self.task)
+
+    def check(self, history: History) -> None:
+        """Refuses data that is not for the model with this history."""
+        history.check_task(self.task)
+        advice = (
+            "give the Trainer the datamodule, or call its follow(model.qgnn_history) before taking loaders"
+        )
+        for split, samples in self.all_samples().items():
+            history.task.check_targets(samples.targets)
+            # A loader that was taken from one of our datamodules may have been made without the model.
+            if self._is_ours or samples.keys is None:
+                continue
+            if samples.scaling != history.scaling:
+                raise InputError(f"the {split} loader is not scaled as the model was trained; {advice}")
+            if split != "train" and history.leaks_into(samples.keys, samples.ties):
+                raise InputError(f"the {split} loader holds rows that the model was trained on; {advice}")
+
+
+def task_of(source: Source) -> Task:
+    """That of a datamodule's samples, or of a trainer's."""
+    return SplitReader(source).task
+
+
+def samples_of(source: Source, split: Split) -> Samples | None:
+    """A split of any datamodule, or of the loaders that a trainer was given. None if there is none."""
+    datamodule = getattr(source, "datamodule", source)
+    if isinstance(datamodule, SplitDataModule):
+        if source is not datamodule:
+            datamodule.follow_trainer()
+        samples = datamodule.samples(split)
+    else:
+        # Making and reading a loader draws from torch's global generator, which training also uses.
+        with torch.random.fork_rng(devices=[]):
+            samples = _gathered(_loader(source, split))
+    task = declared_task(datamodule)
+    return replace(samples, task=task) if samples and task and task.name != samples.task.name else samples
+
+
+def _loader(source: Source, split: Split) -> Any:
+    hook, loader, owners = f"{split}_dataloader", None, [getattr(source, "datamodule", source)]
+    if isinstance(source, pl.Trainer):
+        loader, owners = given_loaders(source, split), [*owners, source.lightning_module]
+    if loader is None:
+        loader = next((getattr(owner, hook)() for owner in owners if is_overridden(hook, owner)), None)
+    if isinstance(loader, list | tuple) and loader and isinstance(loader[0], data.DataLoader | Batches):
+        if len(loader) > 1:
+            raise InputError(f"{hook} must give one loader; got {len(loader)}")
+        return loader[0]
+    return loader
+
+
+def _gathered(loader: Any) -> Samples | None:
+    if isinstance(loader, Batches):
+        return loader.dataset
+    parts = [] if loader is None else [unpack(batch)[:2] for batch in _each_sample_once(loader)]
+    if not parts:
+        return None
+    inputs, targets = zip(*parts, strict=True)
+    if isinstance(inputs[0], torch.Tensor):
+        return Samples(torch.cat(inputs), torch.cat(targets))
+    graphs = [pack.arrays(index) for pack in map(Molecules.from_pyg, inputs) for index in range(len(pack))]
+    return Samples(Molecules.pack(graphs), torch.cat(targets))
+
+
+def _each_sample_once(loader: Any) -> Iterable[Any]:
+    is_indexed = isinstance(loader, data.DataLoader) and not isinstance(loader.dataset, data.IterableDataset)
+    if not is_indexed or not isinstance(loader.batch_sampler, data.BatchSampler):
+        return loader
+    sampler = loader.batch_sampler.sampler
+    drawn = (
+        range(len(loader.dataset))
+        if isinstance(sampler, _RESAMPLING)
+        else getattr(sampler, "indices", sampler)
+    )
+    indices = sorted({int(index) for index in drawn})
+    return data.DataLoader(loader.dataset, EVALUATION_BATCH, sampler=indices, collate_fn=loader.collate_fn)

@@ -1,0 +1,1 @@
+"""Derivatives of the predictions by the parameters, and their expansion in noise orders."""

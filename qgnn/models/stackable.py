@@ -1,0 +1,141 @@
+"""A model as one or more members, and its predictions as a function of their parameters and noise."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+
+from qgnn.compiler.shots import ShotSampler
+from qgnn.data import by_member, take
+from qgnn.internals.of_lightning import record_hyperparameters
+from qgnn.internals.of_torch import all_parameters, own_modules
+from qgnn.layer import NoisyTorchLayer
+from qgnn.models.readouts import Readout
+from qgnn.models.stages import Parameters, call_by_member, call_method, of_member, part
+from qgnn.models.storage.loading import CheckedLoading
+from qgnn.models.tables import check_table
+from qgnn.noise import Noise
+from qgnn.noise.stack import StackNoise
+
+
+class StackableModel(CheckedLoading):
+    """The part of ``QuantumModel`` that predicts."""
+
+    stages: ClassVar[tuple[str, ...]] = ("circuit", "readout")
+    """The submodules that ``evaluate`` runs, in order. Any but ``circuit`` may be any torch module."""
+    circuit: NoisyTorchLayer
+    optimizer_factory: Callable[[Iterable[torch.nn.Parameter]], Any] | None = None
+
+    def set_members(self, seeds: Sequence[int], noises: Sequence[Noise], stacked: bool) -> None:
+        self.seeds, self.noises, self.stacked = tuple(seeds), tuple(noises), stacked
+        self.stack_noise = StackNoise.of(noises)
+        shots = self.circuit.sampler
+        self.circuit.sampler = shots and ShotSampler(shots.shots, seeds)
+        self.circuit.noise = noises[0]
+        record_hyperparameters(self, {"seed": int(seeds[0]), "noise": noises[0].as_dict()})
+
+    def with_members(
+        self, values: Parameters, seeds: Sequence[int], noises: Sequence[Noise], stacked: bool
+    ) -> Self:
+        """A copy with other parameters and members."""
+        shared = self.optimizer_factory, self.noises, self.stack_noise, self.circuit.sampler
+        substitutes: dict[int, object] = {id(value): value for value in shared}
+        for name, parameter in self.named_parameters():
+            substitutes[id(parameter)] = torch.nn.Parameter(values[name], parameter.requires_grad)
+        twin = copy.deepcopy(self, substitutes)
+        twin.set_members(seeds, noises, stacked)
+        return twin
+
+    def member(self, index: int) -> Self:
+        """A copy of one member, as a model on its own."""
+        own = {name: value[index].detach().clone() for name, value in self.member_parameters().items()}
+        return self.with_members(own, [self.seeds[index]], [self.noises[index]], stacked=False)
+
+    def member_parameters(self) -> dict[str, torch.Tensor]:
+        return {name: value if self.stacked else value[None] for name, value in self.named_parameters()}
+
+    def circuit_parameters(self) -> list[torch.nn.Parameter]:
+        return list(self.circuit.parameters())
+
+    @property
+    def noise(self) -> Noise:
+        return self.noises[0]
+
+    @noise.setter
+    def noise(self, value: Noise | Mapping[str, Any]) -> None:
+        self.set_members(self.seeds, [Noise.of(value)] * len(self.seeds), self.stacked)
+
+    def forward(self, inputs: Any) -> torch.Tensor:
+        """(samples,) predictions in the data's scaled units, or (members, samples) from a stack."""
+        predictions = self.predict_members(inputs)
+        return predictions if self.stacked else predictions.squeeze(0)
+
+    def predict_members(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
+        """(members, samples). Member m sees the inputs ``rows[m]``, or all of them."""
+        sampler = self.circuit.sampler
+        return self.evaluate_members(all_parameters(self), inputs, rows, self.stack_noise, sampler)
+
+    def evaluate_members(
+        self,
+        parameters: Parameters,
+        inputs: Any,
+        rows: np.ndarray | None,
+        noise: StackNoise,
+        sampler: ShotSampler | None = None,
+    ) -> torch.Tensor:
+        """``predict_members`` as a pure function of any members' parameters and noise."""
+        if type(self).evaluate.__module__.startswith("qgnn."):
+            return self.evaluate(parameters, inputs, rows, noise, sampler)
+        # A user's own may call any submodule, so the model holds each member's parameters and noise in turn.
+        predictions = []
+        for member in range(len(noise.variants)):
+            own = of_member(self, self.stacked, parameters, member)
+            seen = inputs if rows is None else take(inputs, rows[member])
+            own_noise, shots = noise.select(np.array([member])), sampler and sampler.of_member(member)
+            with self.circuit.running_with(own_noise, shots):
+                result = call_method(self, "evaluate", own, own, seen, None, own_noise, shots)
+            predictions.append(result[0].squeeze(1) if result.ndim == 3 else result.reshape(-1))
+        return torch.stack(predictions)
+
+    def evaluate(
+        self,
+        parameters: Parameters,
+        inputs: Any,
+        rows: np.ndarray | None,
+        noise: StackNoise,
+        sampler: ShotSampler | None = None,
+    ) -> torch.Tensor:
+        """(members, samples) predictions, with a third axis if there are several outputs.
+
+        A subclass's own is given one member at a time, and no ``rows``.
+        """
+        self.check_fits(inputs)
+        values, modules = None, own_modules(self)
+        for name in self.stages:
+            stage, own = modules[name], part(parameters, f"{name}.")
+            if name == "circuit":
+                if values is not None:
+                    inputs = values.flatten(0, 1)
+                    rows = np.arange(len(inputs)).reshape(values.shape[:2])
+                values = stage.evaluate(own, inputs, rows, noise, sampler)
+            elif isinstance(stage, Readout):
+                return stage(own, values)
+            else:
+                values = by_member(inputs.double(), rows, len(noise.variants)) if values is None else values
+                values = call_by_member(stage, self.stacked, own, values)
+        return values.squeeze(2)  # type: ignore[union-attr]
+
+    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
+        """Refuses inputs that the model cannot take. ``origin`` says where a sample came from."""
+        check_table(self, inputs)
+
+    @torch.no_grad()
+    def noisy_locations(self, inputs: Any) -> np.ndarray:
+        """(samples,) g, the number of places at which the noise's channel acts."""
+        first, sample = of_member(self, self.stacked, all_parameters(self), 0), inputs[:1].to(self.device)
+        for name in self.stages[: self.stages.index("circuit")]:
+            own = part(first, f"{name}.")
+            sample = call_by_member(getattr(self, name), self.stacked, own, sample.double()[None])[0]
+        return np.full(len(inputs), self.circuit.noisy_locations(part(first, "circuit."), sample))
