@@ -18,9 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qgnn.studies.scheduling.runner import Runner
-from qgnn.studies.scheduling.trials import Planner
 from qgnn.studies.tune import wording
-from qgnn.studies.tune.study import Result, Study, run_studies
+from qgnn.studies.tune.study import Result, tune
 from qgnn.studies.validation.cross_validation import CrossValidation
 
 
@@ -46,15 +45,14 @@ CASES = [
 ]
 
 
-def study(planner: Planner, case: Case, split: int, trial: bool) -> Study:
+def tuned(runner: Runner, case: Case, split: int, trial: bool, controls: bool) -> Result:
     overrides = {"model.noise.channel": "bit_flip", "data.n_train": case.n_train, "data.split_seed": split}
     if case.config == "diabetes":
         overrides["data.n_test"] = min(400, 442 - case.n_train)
     if trial:
         overrides["trainer.max_epochs"] = 5
-    return Study(
-        planner, case.config, overrides, CrossValidation() if case.main else CrossValidation(repeats=1)
-    )
+    given, validation = runner.planner.trial(case.config, overrides), CrossValidation(repeats=1 + case.main)
+    return tune(runner, given, validation, with_controls=controls and case.main)
 
 
 def markdown(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -103,16 +101,15 @@ def main() -> None:
     parser.add_argument("--trial", action="store_true", help="two splits and five epochs, to try the script")
     parser.add_argument("--no-controls", action="store_true", help="saves about a third of the time")
     args = parser.parse_args()
-    start, planner = time.perf_counter(), Planner()
-    results: dict[Case, list[Result]] = {case: [] for case in CASES}
+    start = time.perf_counter()
     with Runner(args.out, args.workers) as runner:
-        for is_main in (True, False):
-            cases = [case for case in CASES if case.main == is_main]
-            pairs = [(case, split) for case in cases for split in range(2 if args.trial else case.splits)]
-            studies = [study(planner, case, split, args.trial) for case, split in pairs]
-            found = run_studies(studies, planner, runner, with_controls=is_main and not args.no_controls)
-            for (case, _), result in zip(pairs, found, strict=True):
-                results[case].append(result)
+        results = {
+            case: [
+                tuned(runner, case, split, args.trial, not args.no_controls)
+                for split in range(2 if args.trial else case.splits)
+            ]
+            for case in CASES
+        }
     columns = ["Data", "Cross-validated β", "Forecast β*", "Median forecast ÷ chosen", "Within a factor of 2"]
     tables = [quality_table(case, results[case]) for case in CASES if case.main]
     tables.append(markdown(columns, (forecast_row(case, results[case]) for case in CASES)))

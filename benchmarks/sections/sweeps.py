@@ -9,7 +9,7 @@ from benchmarks.kernel_meter import metered
 from benchmarks.stopwatch import time_qgnn
 from benchmarks.tables import duration, memory, print_table, ratio
 from benchmarks.timing import timed
-from qgnn.runs import resolve_config, train_stack, with_member
+from qgnn.runs import load_config, train_stack
 
 _BETAS = (0, 1e-4, 3e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 _SWEEP = ("sweep", "fig3", "--model.noise.channel=bit_flip", "--out", "out")
@@ -44,9 +44,12 @@ def sweeps() -> None:
 
 
 def _stack(name: str, seeds: int) -> list[object]:
-    train_stack([resolve_config(name, {"trainer.max_epochs": 1})])
-    config = resolve_config(name, {"model.noise.channel": "bit_flip"})
-    members = [with_member(config, seed, beta) for beta, seed in product(_BETAS, range(seeds))]
+    train_stack([load_config(name, {"trainer.max_epochs": 1})])
+    config = load_config(name, {"model.noise.channel": "bit_flip"})
+    members = [
+        config.with_settings({"model.seed": seed, "model.noise.beta": beta})
+        for beta, seed in product(_BETAS, range(seeds))
+    ]
     with metered() as meter:
         seconds, _ = timed(train_stack, members)
     return [

@@ -1,20 +1,17 @@
 """Cross-validation folds of a training set, one for each member of a stack."""
 
-from __future__ import annotations
-
 import copy
-import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 
-from qgnn.data import History, Molecules, Samples, Scaling, Split, SplitDataModule
-from qgnn.data.keys import group_numbers
+from qgnn.data import History, Molecules, Samples, Scaling, Split, SplitDataModule, group_numbers
 from qgnn.errors import InputError
+from qgnn.tasks import Metric
 
 _PARTITION_STREAM = 7
 
@@ -37,21 +34,12 @@ class Fold(NamedTuple):
         order = rng.permutation(len(sizes))
         if sizes.min() == sizes.max():
             count = len(sizes) // self.parts
-            chosen = order[self.part * count : (self.part + 1) * count]
-        else:
-            chosen = np.flatnonzero(_deal(sizes, order, self.parts) == self.part)
-        held_out = np.flatnonzero(np.isin(groups, chosen))
-        return np.setdiff1d(np.arange(n_samples), held_out), held_out
+            held_out = np.flatnonzero(np.isin(groups, order[self.part * count : (self.part + 1) * count]))
+            return np.setdiff1d(np.arange(n_samples), held_out), held_out
+        from sklearn.model_selection import GroupKFold  # slow to import, and most data has no groups
 
-
-def _deal(sizes: np.ndarray, order: np.ndarray, parts: int) -> np.ndarray:
-    """Each group's part. The largest left goes to the smallest part, which makes them as even as may be."""
-    dealt, loads = np.empty(len(sizes), int), [(0, part) for part in range(parts)]
-    for group in order[np.argsort(-sizes[order], kind="stable")]:
-        load, part = loads[0]
-        dealt[group] = part
-        heapq.heapreplace(loads, (load + int(sizes[group]), part))
-    return dealt
+        # It deals the largest group left to the smallest part. Their shuffled numbers break the ties.
+        return list(GroupKFold(self.parts).split(groups, groups=order[groups]))[self.part]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,32 +48,36 @@ class Partition:
 
     kept: np.ndarray
     held_out: np.ndarray
-    scaling: Scaling | None
-    mse_factor: float
-    """Turns an MSE under ``scaling`` into one under the whole set's, in which all scores are compared."""
+    scaling: Scaling | None = None
+    unit: float = 1.0  # one unit of the target under that scaling, in units of the whole set's
+
+    def factor(self, metric: Metric) -> float:
+        """Takes a score under ``scaling`` to the whole set's, in which all scores are compared."""
+        return self.unit**metric.unit_power
 
     def rescaled(self, samples: Samples) -> Samples:
         """Samples under the whole set's scaling, under this one."""
         return (
-            Samples.scaled(*_unscaled(samples), self.scaling, task=samples.task) if self.scaling else samples
+            samples
+            if self.scaling is None
+            else Samples.scaled(*_unscaled(samples), self.scaling, task=samples.task)
         )
 
 
 def partitions(train: Samples, folds: Sequence[Fold]) -> list[Partition]:
     groups, whole, made = group_numbers(train.ties), train.scaling, {}
+    if (count := groups.max() + 1) < folds[0].parts:
+        raise InputError(
+            f"{count} distinct training samples or groups are too few for {folds[0].parts} folds"
+        )
     for fold in dict.fromkeys(folds):
-        if (count := groups.max() + 1) < fold.parts:
-            raise InputError(
-                f"{count} distinct training samples or groups are too few for {fold.parts} folds"
-            )
         kept, held_out = fold.rows(len(train), groups)
-        if whole is None:
-            made[fold] = Partition(kept, held_out, None, 1.0)
-            continue
-        inputs, targets = _unscaled(train.take(kept))
-        features = np.empty((len(kept), 0)) if isinstance(inputs, Molecules) else inputs
-        own = Scaling.fit(whole.features, features, targets, whole.clip, train.task)
-        made[fold] = Partition(kept, held_out, own, (own.target_radius / whole.target_radius) ** 2)
+        made[fold] = Partition(kept, held_out)
+        if whole is not None:
+            inputs, targets = _unscaled(train.take(kept))
+            features = np.empty((len(kept), 0)) if isinstance(inputs, Molecules) else inputs
+            own = Scaling.fit(whole.features, features, targets, whole.clip, train.task)
+            made[fold] = Partition(kept, held_out, own, own.target_radius / whole.target_radius)
     return [made[fold] for fold in folds]
 
 
@@ -116,7 +108,7 @@ class FoldsDataModule(SplitDataModule):
         self._given = {"train": train, "val": val}
         self._parts, self._task = partitions(train, folds), train.task
 
-    def of_members(self, members: Sequence[int]) -> FoldsDataModule:
+    def of_members(self, members: Sequence[int]) -> Self:
         chosen = copy.copy(self)
         chosen._parts = [self._parts[member] for member in members]
         vars(chosen).pop("_copies", None)
@@ -130,12 +122,11 @@ class FoldsDataModule(SplitDataModule):
         if given is None:
             return None
         starts = {part: index * len(given) for index, part in enumerate(self._rescaling)}
-        rows = (
-            {"train": part.kept, "val": np.arange(len(given)), "test": part.held_out}[split]
-            + starts.get(part, 0)
+        rows = [
+            {"train": part.kept, "test": part.held_out}.get(split, np.arange(len(given)))
             for part in self._parts
-        )
-        return np.stack(list(rows))
+        ]
+        return np.stack(rows) + [[starts.get(part, 0)] for part in self._parts]
 
     def history(self) -> History:
         """The first member's. The rows that it holds out count as trained on, since they chose its noise."""

@@ -1,35 +1,31 @@
-"""The data and the user's files behind a config: reading them, and noticing that they have changed."""
-
-from __future__ import annotations
+"""A config's data: reading it, noticing that it has changed, and copying it for a worker."""
 
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import astuple
 from pathlib import Path
-from typing import Any
 
+import joblib
 import pytorch_lightning as pl
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import SPLITS, History, Molecules, Samples, Split, SplitDataModule, samples_of
 from qgnn.errors import InputError
-from qgnn.runs import build_datamodule
-from qgnn.runs.building import seed_globally
+from qgnn.runs import RunConfig, build_datamodule, seed_globally
 
 
 def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
 
 
-def data_key(config: dict[str, Any]) -> str:
+def data_key(config: RunConfig) -> str:
     """Equal for configs that get the same samples from the same files."""
-    scaling = config["model"]["init_args"].get("scaling")
-    return digest([config["data"], config["seed_everything"], scaling])
+    return digest([config.get(key) for key in ("data", "seed_everything", "model.scaling")])
 
 
-def load_data(config: dict[str, Any]) -> pl.LightningDataModule:
+def load_data(config: RunConfig) -> pl.LightningDataModule:
     """The config's datamodule, set up as a trainer would, so that a random split comes out the same."""
     with isolate_rng(include_cuda=False):
         seed_globally(config)
@@ -45,7 +41,9 @@ def load_data(config: dict[str, Any]) -> pl.LightningDataModule:
 def data_fingerprint(datamodule: pl.LightningDataModule) -> list[str]:
     """Digests of the files that a datamodule declares or, without any, of its samples."""
     files = datamodule.source_files() if isinstance(datamodule, SplitDataModule) else []
-    return file_digests(files) or [_samples_digest(samples_of(datamodule, split)) for split in SPLITS]
+    return file_digests(files) or [
+        _samples_digest(samples) if (samples := samples_of(datamodule, split)) else "" for split in SPLITS
+    ]
 
 
 def file_digests(paths: Iterable[Path]) -> list[str]:
@@ -65,15 +63,22 @@ def batch_size_of(datamodule: pl.LightningDataModule) -> int | None:
     return getattr(getattr(loader, "batch_sampler", None) or loader, "batch_size", None)
 
 
-def has_standard_loaders(datamodule: pl.LightningDataModule) -> bool:
-    """Whether its samples and batch size say all there is to say about it."""
-    return isinstance(datamodule, SplitDataModule) and not any(
-        is_overridden(hook, datamodule, SplitDataModule)
-        for hook in ("train_dataloader", "val_dataloader", "test_dataloader", "on_after_batch_transfer")
-    )
+def for_worker(datamodule: pl.LightningDataModule, remote: bool) -> pl.LightningDataModule | None:
+    """What stands in for a datamodule that is set up. None if the worker can as well build its own."""
+    hooks = ("train_dataloader", "val_dataloader", "test_dataloader", "on_after_batch_transfer")
+    if isinstance(datamodule, SplitDataModule) and not any(
+        is_overridden(hook, datamodule, SplitDataModule) for hook in hooks
+    ):
+        return _CopiedSplits(datamodule)
+    if not remote:
+        return None
+    clone = object.__new__(type(datamodule))
+    # It must not go back to files that a remote worker lacks.
+    vars(clone).update(vars(datamodule), prepare_data=lambda: None, setup=lambda stage: None)
+    return clone
 
 
-class CopiedSplits(SplitDataModule):
+class _CopiedSplits(SplitDataModule):
     """Another datamodule's samples, for a worker that need not read or featurise them again."""
 
     def __init__(self, original: SplitDataModule) -> None:
@@ -89,26 +94,8 @@ class CopiedSplits(SplitDataModule):
         return self._history
 
 
-def copied_loaders(original: pl.LightningDataModule) -> pl.LightningDataModule:
-    """A datamodule that is already set up, and will not go back to files that a remote worker lacks."""
-    clone = object.__new__(type(original))
-    vars(clone).update(vars(original), prepare_data=_nothing, setup=_nothing)
-    return clone
-
-
-def _nothing(stage: str | None = None) -> None:
-    pass
-
-
-def _samples_digest(samples: Samples | None) -> str:
-    if samples is None:
-        return ""
-    inputs = samples.inputs
-    if isinstance(inputs, Molecules):
-        arrays = [getattr(inputs, field.name) for field in fields(inputs) if field.name != "smiles"]
-    else:
-        arrays = [inputs.numpy(force=True)]
-    content = hashlib.sha256()
-    for array in [*arrays, samples.targets.numpy(force=True)]:
-        content.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-    return content.hexdigest()
+def _samples_digest(samples: Samples) -> str:
+    inputs = (
+        astuple(samples.inputs) if isinstance(samples.inputs, Molecules) else samples.inputs.numpy(force=True)
+    )
+    return joblib.hash([inputs, samples.targets.numpy(force=True)], "sha1")

@@ -1,214 +1,162 @@
 """Any grid's runs as curves: one key along the axis, seeds as repeats, a curve for each of the rest."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from qgnn.noise import Noise
+from qgnn.studies.settings import CHANNEL, SIGMA, Axis, describe, flatten, is_seed, value_text
 from qgnn.studies.sweep.results import Run
+from qgnn.tasks import Scoring, scoring_of
 from qgnn.theory import Floats
 
-BETA, CHANNEL, SIGMA = "model.noise.beta", "model.noise.channel", "programming.sigma"
-SYMBOLS = {BETA: "β", SIGMA: "σ"}
-_AXIS_LABELS = {BETA: "Noise rate β", SIGMA: "Programming strength σ"}
+SPLITS = {"train": "Training", "val": "Validation", "test": "Test"}
 # These say what is measured and when. They change no number, so they do not make a new curve.
-_MEASUREMENT_GROUPS = ("gap", "d_eff", "gamma")
-_MEASUREMENT_SWITCHES = ("enabled", "surrogate", "epochs", "every_n_epochs")
+_ONLY_MEASURES = {
+    f"{measurement}.{switch}"
+    for measurement in ("gap", "d_eff", "gamma")
+    for switch in ("enabled", "surrogate", "epochs", "every_n_epochs")
+}
 
 Summary = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Axis:
-    """The swept key along x. A key whose values are not numbers has `names`, and x counts through them."""
-
-    key: str
-    names: tuple[str, ...] = ()
-
-    @property
-    def label(self) -> str:
-        return _AXIS_LABELS.get(self.key, self.key)
-
-    @property
-    def symbol(self) -> str:
-        return SYMBOLS.get(self.key, self.key)
-
-    def text(self, x: float) -> str:
-        return self.names[int(x)] if self.names else f"{x:g}"
-
-
-@dataclass(frozen=True)
 class Curve:
-    """The runs that differ only along the axis and in their seeds.
-
-    `settings` holds the swept values that set it apart. `summaries[repeat][point]` is empty where a run is
-    missing. `uniform` says that the noise is of the kind that the theory describes.
-    """
+    """The runs that differ only along the axis and in their seeds."""
 
     label: str
-    settings: Mapping[str, Any]
+    settings: Mapping[str, Any]  # the swept values that set it apart
     channel: str | None
-    uniform: bool
     axis: Axis
-    x: Floats
-    summaries: Sequence[Sequence[Summary]]
+    x: Floats  # (points,), rising
+    rates: Floats  # (points,): the theory's β, or NaN for noise that it does not describe
+    scoring: Scoring
+    summaries: Sequence[Sequence[Summary]]  # [repeat][point], empty where a run is missing
 
     @property
     def finished(self) -> list[Summary]:
         return [summary for row in self.summaries for summary in row if summary]
 
     @property
-    def starts_noiseless(self) -> bool:
-        """Whether the curve runs from β = 0 (or σ = 0), which other points can be set against."""
-        return self.axis.key in SYMBOLS and len(self.x) > 1 and self.x[0] == 0
+    def starts_at_zero(self) -> bool:
+        """Whether the axis is a noise that rises from 0, which other points can be set against."""
+        return self.axis.is_noise and len(self.x) > 1 and self.x[0] == 0
 
     @property
     def epochs(self) -> list[int]:
-        """The epochs at which the test error was read during training, and the last."""
+        """The epochs at which the test score was read during training, and the last."""
         read = set()
         for summary in self.finished:
             history = summary.get("history", {})
-            if during := [int(epoch) for epoch, taken in history.items() if "test_mse" in taken]:
+            if during := [int(epoch) for epoch, taken in history.items() if self._key("test") in taken]:
                 read |= {*during, summary["epochs"]}
         return sorted(read - {0})
 
     def values(self, name: str) -> Floats:
-        """A scalar measurement as (repeats, points), NaN where it is missing."""
-        return np.array([[_number(summary.get(name)) for summary in row] for row in self.summaries])
+        """A summary's scalar, or a split's primary metric, as (repeats, points). NaN where it is missing."""
+        return np.array([[_number(one.get(self._key(name))) for one in row] for row in self.summaries])
 
     def has(self, name: str) -> bool:
         return bool(np.isfinite(self.values(name)).any())
 
-    def at_epoch(self, epoch: int) -> Curve:
+    def at_epoch(self, epoch: int) -> Self:
         """The same runs as they stood after `epoch` epochs."""
 
         def reading(summary: Summary) -> Summary:
-            if summary.get("epochs") == epoch:
-                return summary
-            taken = summary.get("history", {}).get(str(epoch))
+            taken = summary if summary.get("epochs") == epoch else summary.get("history", {}).get(str(epoch))
             return {"target_unit": summary.get("target_unit"), **taken} if taken else {}
 
-        summaries = [[reading(summary) for summary in row] for row in self.summaries]
-        return replace(self, label=f"epoch {epoch}", summaries=summaries)
+        return replace(
+            self, label=f"epoch {epoch}", summaries=[[*map(reading, row)] for row in self.summaries]
+        )
+
+    def _key(self, name: str) -> str:
+        return f"{name}_{self.scoring.primary.name}" if name in SPLITS else name
 
 
 def arrange(runs: Sequence[Run]) -> list[Curve]:
-    """A sweep's curves, in grid order. The axis is β if it was swept, then σ, then a number."""
+    """The curves of one task's runs, in grid order.
+
+    The axis is the number of ``model.noise`` with the most swept values, else σ, else any other key.
+    """
     settings = [flatten(run.config) | flatten(run.settings) for run in runs]
-    swept = dict.fromkeys(key for run in runs for key in flatten(run.settings) if not _only_measures(key))
-    levels = {
-        key: list({_token(given.get(key)): given.get(key) for given in settings}.values()) for key in swept
-    }
-    levels = {key: values for key, values in levels.items() if len(values) > 1}
-    seeds = [key for key in levels if is_seed(key)]
-    axis = _choose_axis({key: values for key, values in levels.items() if key not in seeds})
-    others = [key for key in levels if key not in seeds and key != axis.key]
-    positions = {_token(value): position for position, value in enumerate(levels.get(axis.key, [None]))}
+    swept = dict.fromkeys(key for run in runs for key in flatten(run.settings) if key not in _ONLY_MEASURES)
+    levels = {key: {_token(given.get(key)): given.get(key) for given in settings} for key in swept}
+    varied = [key for key in swept if len(levels[key]) > 1]
+    seeds = [key for key in varied if is_seed(key)]
+    axis = _choose_axis({key: list(levels[key].values()) for key in varied if key not in seeds})
+    others = [key for key in varied if key not in seeds and key != axis.key]
+    places = {token: place for place, token in enumerate(levels.get(axis.key, [_token(None)]))}
 
-    groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
-    for index, given in enumerate(settings):
-        groups[tuple(_token(given.get(key)) for key in others)].append(index)
-
+    groups: dict[str, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
+    for run, given in zip(runs, settings, strict=True):
+        groups[_token(*map(given.get, others))].append((run, given))
     curves = []
     for members in groups.values():
-        rows: dict[tuple[str, ...], dict[float, Summary]] = defaultdict(dict)
-        for index in members:
-            value = settings[index].get(axis.key)
-            x = float(positions[_token(value)] if axis.names else value)  # type: ignore[arg-type]
-            row = rows[tuple(_token(settings[index].get(key)) for key in seeds)]
-            row[x] = {**runs[index].summary, **row.get(x, {})}
-        xs = sorted({x for row in rows.values() for x in row})
-        own = {key: settings[members[0]].get(key) for key in others}
-        channel = settings[members[0]].get(CHANNEL) if axis.key != CHANNEL else None
-        uniform = all(_is_uniform(runs[index].config) for index in members)
+        rows: dict[str, dict[float, Summary]] = defaultdict(dict)
+        rates = {}
+        for run, given in members:
+            x = float(places[_token(given.get(axis.key))] if axis.names else given[axis.key])
+            row = rows[_token(*map(given.get, seeds))]
+            row[x], rates[x] = {**run.summary, **row.get(x, {})}, _uniform_rate(run.config)
+        xs, own = sorted(rates), {key: given.get(key) for key in others}
+        channel = given.get(CHANNEL) if axis.key != CHANNEL and isinstance(given.get(CHANNEL), str) else None
+        along = np.array([rates[x] for x in xs])
+        label = describe(own or ({CHANNEL: channel} if channel and np.isfinite(along).all() else {}))
+        summaries = [[row.get(x, {}) for x in xs] for row in rows.values()]
         curves.append(
             Curve(
-                label=describe(own) or (describe({CHANNEL: channel}) if channel and uniform else "all runs"),
-                settings=own,
-                channel=channel if isinstance(channel, str) else None,
-                uniform=uniform,
-                axis=axis,
-                x=np.array(xs),
-                summaries=[[row.get(x, {}) for x in xs] for row in rows.values()],
+                label or "all runs",
+                own,
+                channel,
+                axis,
+                np.array(xs),
+                along,
+                scoring_of(run.summary),
+                summaries,
             )
         )
     return curves
 
 
-def group(curves: Iterable[Curve], across: Iterable[str]) -> dict[str, list[Curve]]:
-    """Gathers curves that differ only in the keys `across`, under a description of what they share."""
-    groups, across = defaultdict(list), set(across)
+def group(curves: Iterable[Curve], across: str) -> dict[str, list[Curve]]:
+    """Gathers curves that differ only in the key `across`, under a description of what they share."""
+    groups = defaultdict(list)
     for curve in curves:
-        groups[describe({key: value for key, value in curve.settings.items() if key not in across})].append(
-            curve
-        )
+        groups[describe({key: value for key, value in curve.settings.items() if key != across})].append(curve)
     return dict(groups)
-
-
-def describe(settings: Mapping[str, Any]) -> str:
-    """'bit flip, n_train = 80' from dotted keys and their values."""
-    endings = [key.rpartition(".")[2] for key in settings]
-    parts = []
-    for (key, value), ending in zip(settings.items(), endings, strict=True):
-        name = SYMBOLS.get(key, ending if endings.count(ending) == 1 else key)
-        parts.append(_name(key, value) if key == CHANNEL else f"{name} = {_name(key, value)}")
-    return ", ".join(parts)
-
-
-def flatten(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Dotted keys as users write them, without `init_args`."""
-    flat: dict[str, Any] = {}
-    for key, value in mapping.items():
-        name = ".".join(part for part in f"{prefix}.{key}".split(".") if part not in ("", "init_args"))
-        flat |= flatten(value, name) if isinstance(value, Mapping) and value else {name: value}
-    return flat
-
-
-def is_seed(key: str) -> bool:
-    return "seed" in key.rpartition(".")[2].split("_")
-
-
-def _only_measures(key: str) -> bool:
-    measurement, _, switch = key.partition(".")
-    return measurement in _MEASUREMENT_GROUPS and switch in _MEASUREMENT_SWITCHES
 
 
 def _choose_axis(levels: Mapping[str, Sequence[Any]]) -> Axis:
     if not levels:
         return Axis("", ("all runs",))
-    numeric = [
-        key for key, values in levels.items() if all(math.isfinite(_number(value)) for value in values)
-    ]
-    key = max(levels, key=lambda key: (key in numeric, key == BETA, key == SIGMA, len(levels[key])))
-    return Axis(key, () if key in numeric else tuple(_name(key, value) for value in levels[key]))
+    numeric = [key for key, values in levels.items() if np.isfinite([*map(_number, values)]).all()]
+    key = max(levels, key=lambda key: (key in numeric, Axis(key).is_noise, key != SIGMA, len(levels[key])))
+    return Axis(key, () if key in numeric else tuple(value_text(key, value) for value in levels[key]))
 
 
-def _is_uniform(config: Mapping[str, Any]) -> bool:
+def _uniform_rate(config: Mapping[str, Any]) -> float:
+    """The rate at every location, if there is only one. The channel's own class may not be at hand."""
     try:
-        return Noise(**config["model"]["init_args"]["noise"]).is_uniform
+        given = config["model"]["init_args"]["noise"]
+        noise = Noise(**given | {"channel": Noise.channel, "scale": 1})
+        return noise.beta * given.get("scale", 1) if noise.is_uniform else math.nan
     except (KeyError, TypeError, ValueError):  # a user's model, with no noise or with its own idea of it
-        return False
+        return math.nan
 
 
-def _name(key: str, value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return str(value).replace("_", " ") if key == CHANNEL else str(value)
-
-
-def _number(value: object) -> float:
+def _number(value: Any) -> float:
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
-    return float(value) if is_number else math.nan  # type: ignore[arg-type]
+    return float(value) if is_number else math.nan
 
 
-def _token(value: object) -> str:
+def _token(*values: Any) -> str:
     """Equal for equal settings, hashable or not."""
-    whole = isinstance(value, float) and value.is_integer()
-    return json.dumps(int(value) if whole else value, sort_keys=True, default=str)  # type: ignore[call-overload]
+    whole = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
+    return json.dumps(whole, sort_keys=True, default=str)

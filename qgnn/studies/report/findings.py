@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from qgnn import theory
-from qgnn.studies.report.curves import BETA, Curve
+from qgnn.studies.report.curves import Curve
+from qgnn.studies.settings import as_loss
 from qgnn.theory import Floats
 
 FLAT_ABOVE, COLLAPSED_BELOW = 0.9, 0.1  # regimes of the mean γ, as fractions of its noiseless value
@@ -28,20 +29,20 @@ def deviation(values: Floats) -> Floats:
 
 
 def normalised(curve: Curve, name: str) -> Floats | None:
-    """(repeats, points) as fractions of the noiseless value; None if that is missing or not positive.
+    """(repeats, points) as fractions of the value at 0; None if that is missing or not positive.
 
     The mean γ is divided by its mean over runs, and everything else by each run's own value.
     """
     values = curve.values(name)
     noiseless = mean(values[:, :1]) if name == "gamma_mean" else values[:, :1]
-    if not curve.starts_noiseless or np.isnan(noiseless).all() or (noiseless <= 0).any():
+    if not curve.starts_at_zero or np.isnan(noiseless).all() or (noiseless <= 0).any():
         return None
     return values / noiseless
 
 
 @dataclass(frozen=True)
 class Gain:
-    """How far one mean test MSE lies below another, as a fraction of that other, with its standard error."""
+    """How much better one mean score is than another, as a fraction of it, with its standard error."""
 
     fraction: float
     error: float
@@ -52,51 +53,45 @@ class Gain:
 
 
 def gain(reference: Floats, candidate: Floats) -> Gain:
-    """Runs are paired by their seeds; one without its partner is left out."""
+    """From (repeats,) losses, paired by their seeds. A run without its partner is left out."""
     differences = reference - candidate
     paired = np.isfinite(differences)
-    scale = mean(reference[paired])
+    scale = abs(mean(reference[paired]))
     if not scale > 0:
         return Gain(math.nan, math.nan)
-    return Gain(
-        float(mean(differences) / scale), float(deviation(differences) / np.sqrt(paired.sum()) / scale)
-    )
+    error = deviation(differences) / np.sqrt(paired.sum())
+    return Gain(float(mean(differences) / scale), float(error / scale))
 
 
 @dataclass(frozen=True)
 class Optimum:
-    """The point of the lowest mean test MSE. `gain` is against the curve's first point.
+    """The point of the best mean test score. `gain` is against the curve's first point.
 
     `interval` holds the optimum of 95% of the bootstrap resamples of the seeds; one seed gives none.
     """
 
     point: int
     x: float
-    mse: float
+    score: float
     deviation: float
     gain: Gain
     interval: tuple[float, float] | None
 
 
 def optimum(curve: Curve) -> Optimum:
-    errors = curve.values("test_mse")
-    point = int(np.nanargmin(mean(errors)))
-    best = errors[:, point]
-    measured = errors[np.isfinite(errors).any(1)]
-    interval = None
+    scores = curve.values("test")
+    losses = as_loss(curve.scoring.primary, scores)
+    point = int(np.nanargmin(mean(losses)))
+    measured, interval = losses[np.isfinite(losses).any(1)], None
     if (repeats := len(measured)) > 1:
         draws = np.random.default_rng(0).multinomial(repeats, np.full(repeats, 1 / repeats), _RESAMPLES)
         with np.errstate(invalid="ignore"):
             means = draws @ np.nan_to_num(measured) / (draws @ np.isfinite(measured))
         low, high = np.quantile(curve.x[np.nanargmin(means, 1)], [0.025, 0.975], method="nearest")
         interval = float(low), float(high)
+    score, spread = float(mean(scores)[point]), float(deviation(scores)[point])
     return Optimum(
-        point,
-        float(curve.x[point]),
-        float(mean(best)),
-        float(deviation(best)),
-        gain(errors[:, 0], best),
-        interval,
+        point, float(curve.x[point]), score, spread, gain(losses[:, 0], losses[:, point]), interval
     )
 
 
@@ -105,18 +100,18 @@ class Collapse:
     """A normalised dimension set against s₂(β, g_eff), at the rates where the theory applies."""
 
     g_eff: int
-    purity: Floats
-    mean: Floats
-    deviation: Floats
+    purity: Floats  # (points,)
+    values: Floats  # (repeats, points)
 
     @property
     def distance(self) -> float:
         """From the diagonal, in root mean square."""
-        return float(np.sqrt(np.mean((self.mean - self.purity) ** 2)))
+        return float(np.sqrt(np.mean((mean(self.values) - self.purity) ** 2)))
 
 
 def follows_theory(curve: Curve) -> bool:
-    return curve.uniform and curve.axis.key == BETA
+    """Whether the noise is one channel at one rate, and the axis moves that rate."""
+    return curve.axis.is_noise and bool(np.ptp(curve.rates) > 0)
 
 
 def collapse(curve: Curve, name: str = "d_eff") -> Collapse | None:
@@ -124,13 +119,13 @@ def collapse(curve: Curve, name: str = "d_eff") -> Collapse | None:
     values = normalised(curve, name)
     if values is None or not follows_theory(curve):
         return None
-    fitted = np.isfinite(mean(values)) & (curve.x <= THEORY_LIMIT)
+    fitted = np.isfinite(mean(values)) & (curve.rates <= THEORY_LIMIT)
     if fitted.sum() < 2:
         return None
-    betas, values = curve.x[fitted], values[:, fitted]
+    betas, values = curve.rates[fitted], values[:, fitted]
     # A collapsed model's eigenvalues can round to just below zero.
     g_eff = int(theory.fit_g_eff(betas, np.maximum(mean(values), 0)))
-    return Collapse(g_eff, theory.purity(betas, g_eff), mean(values), deviation(values))
+    return Collapse(g_eff, theory.purity(betas, g_eff), values)
 
 
 def locations(curve: Curve) -> float:
@@ -149,9 +144,3 @@ def gamma_profile(curve: Curve, point: int) -> Floats:
     summaries = [row[point] for row in curve.summaries if row[point].get("gamma")]
     profiles = [summary["gamma"][: summary.get("n_circuit_params") or None] for summary in summaries]
     return mean(np.array(profiles, dtype=float)) if len(set(map(len, profiles))) == 1 else np.empty(0)
-
-
-def r_squared(x: Floats, y: Floats) -> float:
-    """Of the least-squares line through the points."""
-    with np.errstate(invalid="ignore"):
-        return float(np.corrcoef(x, y)[0, 1] ** 2)

@@ -10,8 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from qgnn.studies.report.style import Panel, render_figure
-from qgnn.studies.storage.ownership import check_ours
-from qgnn.studies.storage.run_store import replace_file
+from qgnn.studies.storage.ownership import check_ours, replace_file
 
 FIGURES = "figures"
 _SUFFIXES = (".png", ".pdf")
@@ -50,19 +49,15 @@ class Picture:
     name: str
     caption: str
     panels: Sequence[Panel]
-    columns: int = 3
     remark: str = ""
 
+    @property
+    def columns(self) -> int:
+        return 2 if len(self.panels) == 4 else min(3, len(self.panels))
 
-Block = str | Notice | Table | Picture
 
-
-@dataclass(frozen=True)
-class Section:
-    """Blocks under a heading; a string is a paragraph. A section without blocks is left out."""
-
-    title: str
-    blocks: Sequence[Block]
+Block = str | Notice | Table | Picture  # a string is a paragraph
+Section = tuple[str, Sequence[Block]]  # a heading and its blocks; one without blocks is left out
 
 
 def cell(value: object) -> str:
@@ -80,7 +75,7 @@ def check_page(path: Path, pictures: Sequence[str] = ()) -> None:
 
 def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence[Section]) -> Path:
     """Write the page at `path` and its figures in a folder beside it. `lead` comes before the sections."""
-    blocks = [*lead, *(block for section in sections for block in section.blocks)]
+    blocks = [*lead, *(block for _, own in sections for block in own)]
     check_page(path, [block.name for block in blocks if isinstance(block, Picture)])
 
     def embed(picture: Picture) -> str:
@@ -94,7 +89,7 @@ def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence
     )
     environment.filters |= {"cell": cell, "embed": embed, "kind": lambda block: type(block).__name__}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    shown = [section for section in sections if section.blocks]
+    shown = [(heading, own) for heading, own in sections if own]
     html = template.render(title=title, lead=lead, sections=shown, figures=FIGURES)
     replace_file(path, html)
     return path

@@ -1,9 +1,10 @@
-"""The panels that reports are made of. Each function gives one, to be drawn when its figure is saved."""
+"""The panels that reports are made of. Each is drawn when its figure is saved."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import wraps
 from itertools import cycle, zip_longest
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,196 +12,151 @@ from matplotlib.colors import PowerNorm
 
 from qgnn import theory
 from qgnn.studies.report import findings, style
-from qgnn.studies.report.curves import SIGMA, SYMBOLS, Axis, Curve
+from qgnn.studies.report.curves import SPLITS, Curve
 from qgnn.studies.report.findings import deviation, mean
-from qgnn.studies.report.style import GUIDE, Look, Panel, guide, plain
+from qgnn.studies.report.style import GUIDE, Look, Panel, plain
+from qgnn.studies.settings import SIGMA, Axis, as_loss
 from qgnn.theory import Floats
 
-NAMES = {
-    "train_mse": "Training MSE",
-    "val_mse": "Validation MSE",
-    "test_mse": "Test MSE",
-    "gen_gap": "Generalization gap",
-    "d_eff": "Effective dimension",
-    "d_eff_circuit": "Circuit effective dimension",
-    "d_eff_surrogate": "Surrogate dimension",
-    "gamma_mean": "Mean γ",
+# Each measurement's name, and its short form.
+_NAMES = {
+    "gen_gap": ("Generalization gap", "gap"),
+    "d_eff": ("Effective dimension", "d_eff"),
+    "d_eff_circuit": ("Circuit effective dimension", "circuit d_eff"),
+    "d_eff_surrogate": ("Surrogate dimension", "surrogate d_eff"),
+    "gamma_mean": ("Mean γ", "mean γ"),
 }
-_NORMALISED = {
-    "gen_gap": "gap",
-    "d_eff": "d_eff",
-    "d_eff_surrogate": "surrogate d_eff",
-    "gamma_mean": "mean γ",
-}
-_DASHES = (":", "-.", (0, (8, 2, 1, 2, 1, 2)), "--")  # controls take them from the front, s₂ from the back
 _MOST_TICKS, _MOST_EPOCHS = 13, 4
 _LOGARITHMIC_FROM = 30  # the ratio of an axis's largest value to its smallest positive one
 
+Curves = Sequence[Curve]
+Arguments = ParamSpec("Arguments")
 
+
+def panel(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Arguments, Panel]:
+    """Called without its Axes, the function gives a panel that draws later."""
+    return wraps(draw)(lambda *given, **named: lambda ax: draw(ax, *given, **named))
+
+
+@panel
 def measurement(
-    curves: Sequence[Curve], name: str, title: str = "", levels: Mapping[str, float] | None = None
-) -> Panel:
-    """A measurement along the axis. The test MSE also gets its optimum. `levels` are named level lines."""
-
-    def draw(ax: Axes) -> None:
-        for curve, look in _series(curves):
-            _band(ax, curve, curve.values(name), look)
-            if name == "test_mse" and curve.has(name) and len(curve.x) > 1:
-                best = findings.optimum(curve)
-                style.star(ax, best.x, best.mse, look.colour)
-        for (label, level), dashes in zip((levels or {}).items(), cycle(_DASHES)):
-            ax.axhline(level, **guide(linestyle=dashes, label=plain(label)))
-        _finish(ax, curves, _label(curves, name), title)
-
-    return draw
+    ax: Axes, curves: Curves, name: str, title: str = "", levels: Mapping[str, float] = {}
+) -> None:
+    """A measurement along the axis. The test score also gets its optimum. `levels` are named level lines."""
+    for curve, look in _series(curves):
+        _band(ax, curve, curve.values(name), look)
+        if name == "test" and curve.has(name) and len(curve.x) > 1:
+            _star(ax, curve, curve.values(name), look)
+    style.levels(ax, levels)
+    _finish(ax, curves, _label(curves, name), title)
 
 
-def normalised(curves: Sequence[Curve], name: str, title: str = "", beside_purity: bool = False) -> Panel:
-    """A measurement as a fraction of its noiseless value, if asked beside s₂ at the circuit's own g."""
-
-    def draw(ax: Axes) -> None:
-        for curve, look in _series(curves):
-            if (values := findings.normalised(curve, name)) is not None:
-                _band(ax, curve, values, look)
-        if beside_purity:
-            _purities(ax, [curve for curve in curves if findings.follows_theory(curve) and curve.has("g")])
-        _finish(ax, curves, f"Normalised {_NORMALISED[name]}", title)
-
-    return draw
+@panel
+def normalised(ax: Axes, curves: Curves, name: str, beside_purity: bool = False) -> None:
+    """A measurement as a fraction of its value at 0, if asked beside s₂ at the circuit's own g."""
+    for curve, look in _series(curves):
+        if (values := findings.normalised(curve, name)) is not None:
+            _band(ax, curve, values, look)
+    if beside_purity:
+        _purities(ax, [curve for curve in curves if findings.follows_theory(curve) and curve.has("g")])
+    _finish(ax, curves, f"Normalised {_NAMES[name][1]}")
 
 
-def by_epoch(curves: Sequence[Curve], name: str) -> list[Panel]:
+def by_epoch(curves: Curves, name: str) -> list[Panel]:
     """A panel for each curve that was read at several epochs, with a few of those readings."""
     read = [curve for curve in curves if len(curve.epochs) > 1]
-    if not read:
-        return []
-    epochs = np.unique([epoch for curve in read for epoch in curve.epochs])
-    epochs = np.unique(epochs[np.linspace(0, len(epochs) - 1, _MOST_EPOCHS).round().astype(int)])
+    epochs = sorted({epoch for curve in read for epoch in curve.epochs})
+    shown = np.unique(np.quantile(epochs or [0], np.linspace(0, 1, _MOST_EPOCHS), method="nearest")).tolist()
     # One legend serves every panel, so here shades stand for epochs and not for a channel.
-    return [
-        measurement(
-            [replace(curve.at_epoch(int(epoch)), channel=None) for epoch in epochs], name, curve.label
-        )
-        for curve in read
-    ]
+    readings = [[replace(curve.at_epoch(epoch), channel=None) for epoch in shown] for curve in read]
+    return [measurement(own, name, curve.label) for curve, own in zip(read, readings, strict=True)]
 
 
-def collapse(curves: Sequence[Curve], name: str = "d_eff", title: str = "") -> Panel:
+@panel
+def collapse(ax: Axes, curves: Curves, name: str = "d_eff") -> None:
     """The normalised dimension against s₂(β, g_eff); the theory is the diagonal."""
-
-    def draw(ax: Axes) -> None:
-        handles, labels = [], []
-        for curve, look in _series(curves):
-            if fit := findings.collapse(curve, name):
-                handles.append(_points(ax, fit.purity, fit.mean, None, fit.deviation, look))
-                labels.append(f"g_eff = {fit.g_eff}")
-        ax.plot([0, 1], [0, 1], **GUIDE)
-        ax.legend(handles, labels, loc="upper left", handletextpad=0.1, borderaxespad=0.2, labelspacing=0.3)
-        ax.set(xlabel="Purity s₂(β, g_eff)", ylabel=f"Normalised {_NORMALISED[name]}", title=plain(title))
-
-    return draw
+    for curve, look in _series(curves):
+        if fit := findings.collapse(curve, name):
+            _points(ax, fit.purity[None], fit.values, look | {"label": f"g_eff = {fit.g_eff}"})
+    ax.plot([0, 1], [0, 1], "--", **GUIDE)
+    ax.legend(loc="upper left", handletextpad=0.1, borderaxespad=0.2, labelspacing=0.3)
+    ax.set(xlabel="Purity s₂(β, g_eff)", ylabel=f"Normalised {_NAMES[name][1]}")
 
 
-def gap_against_dimension(curves: Sequence[Curve], title: str = "") -> Panel:
+@panel
+def gap_against_dimension(ax: Axes, curves: Curves) -> None:
     """The gap against d_eff, with each curve's least-squares line."""
-
-    def draw(ax: Axes) -> None:
-        for curve, look in _series(curves):
-            dimension, gap = curve.values("d_eff"), curve.values("gen_gap")
-            both = np.isfinite(mean(dimension) + mean(gap))
-            dimension, gap = dimension[:, both], gap[:, both]
-            x, y = mean(dimension), mean(gap)
-            _points(ax, x, y, deviation(dimension), deviation(gap), look)
-            if len(x) > 2 and np.ptp(x) > 0:
-                ax.plot(*np.polynomial.Polynomial.fit(x, y, 1).linspace(2), **guide(color=look.colour))
-        ax.set(xlabel=NAMES["d_eff"], ylabel=_label(curves, "gen_gap"), title=plain(title))
-
-    return draw
-
-
-def regimes(curves: Sequence[Curve], title: str = "") -> Panel:
-    """The normalised mean γ over its three regimes, with a star where the test MSE is lowest."""
-
-    def draw(ax: Axes) -> None:
-        normalised(curves, "gamma_mean", title)(ax)
-        for curve, look in _series(curves):
-            if curve.has("test_mse") and (gamma := findings.normalised(curve, "gamma_mean")) is not None:
-                best = findings.optimum(curve)
-                style.star(ax, best.x, mean(gamma)[best.point], look.colour)
-        low, high, top = findings.COLLAPSED_BELOW, findings.FLAT_ABOVE, max(ax.get_ylim()[1], 1.15)
-        ax.set_ylim(-0.05, top)
-        ax.axhspan(low, high, color="0.94", zorder=0, linewidth=0)
-        for name, x, y in (
-            ("flat", 0.98, (high + top) / 2),
-            ("falling", 0.02, 0.3),
-            ("collapsed", 0.02, 0.02),
-        ):
-            side = "left" if x < 0.5 else "right"
-            ax.text(
-                x,
-                y,
-                name,
-                transform=ax.get_yaxis_transform(),
-                ha=side,
-                va="center",
-                color="0.35",
+    for curve, look in _series(curves):
+        dimension, gap = curve.values("d_eff"), curve.values("gen_gap")
+        both = np.isfinite(mean(dimension) + mean(gap))
+        x, y = _points(ax, dimension[:, both], gap[:, both], look)
+        if len(x) > 2 and np.ptp(x) > 0:
+            ax.plot(
+                *np.polynomial.Polynomial.fit(x, y, 1).linspace(2), "--", **GUIDE | {"color": look["color"]}
             )
+    ax.set(xlabel=_label(curves, "d_eff"), ylabel=_label(curves, "gen_gap"))
 
-    return draw
+
+@panel
+def regimes(ax: Axes, curves: Curves) -> None:
+    """The normalised mean γ over its three regimes, with a star where the test score is best."""
+    normalised(curves, "gamma_mean")(ax)
+    for curve, look in _series(curves):
+        if curve.has("test") and (gamma := findings.normalised(curve, "gamma_mean")) is not None:
+            _star(ax, curve, gamma, look)
+    low, high, top = findings.COLLAPSED_BELOW, findings.FLAT_ABOVE, max(ax.get_ylim()[1], 1.15)
+    ax.set_ylim(-0.05, top)
+    ax.axhspan(low, high, color="0.94", zorder=0, linewidth=0)
+    text: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center", "color": "0.35"}
+    ax.text(0.98, (high + top) / 2, "flat", ha="right", **text)
+    ax.text(0.02, 0.3, "falling", **text)
+    ax.text(0.02, 0.02, "collapsed", **text)
 
 
-def gamma_profiles(curves: Sequence[Curve]) -> list[Panel]:
+def gamma_profiles(curves: Curves) -> list[Panel]:
     """A map for each curve of γᵢ by parameter, a row for each of its points, on one scale."""
     tables = [(curve, table) for curve in curves if (table := _gamma_table(curve)).size]
     largest = max((np.nanmax(table) for _, table in tables), default=0)
-
-    def panel(curve: Curve, table: Floats) -> Panel:
-        def draw(ax: Axes) -> None:
-            roots = PowerNorm(0.5, 0, largest or 1)  # keeps the small gradients of strong noise visible
-            image = ax.imshow(table, "magma", roots, aspect="auto", interpolation="none", origin="lower")
-            ax.figure.colorbar(image, ax=ax, label="Output gradient γᵢ")
-            ax.set_yticks(*_thinned([plain(curve.axis.text(x), 16) for x in curve.x]), fontsize=7)
-            ax.set(xlabel="Parameter index i", ylabel=plain(curve.axis.label, 36), title=plain(curve.label))
-
-        return draw
-
-    return [panel(curve, table) for curve, table in tables]
+    return [_gamma_map(curve, table, largest or 1) for curve, table in tables]
 
 
-def programming_maps(families: Mapping[str, Sequence[Curve]]) -> list[Panel]:
-    """A map of the test MSE over β and σ for each family of curves that differ only in σ, on one scale."""
-    tables = {title: _programming_table(curves) for title, curves in families.items()}
-    everything = np.concatenate([errors.ravel() for _, _, errors in tables.values()])
+@panel
+def _gamma_map(ax: Axes, curve: Curve, table: Floats, largest: float) -> None:
+    roots = PowerNorm(0.5, 0, largest)  # keeps the small gradients of strong noise visible
+    image = ax.imshow(table, "magma", roots, aspect="auto", interpolation="none", origin="lower")
+    ax.figure.colorbar(image, ax=ax, label="Output gradient γᵢ")
+    ax.set_yticks(*_thinned([plain(curve.axis.text(x), 16) for x in curve.x]), fontsize=7)
+    ax.set(xlabel="Parameter index i", ylabel=plain(curve.axis.label, 36), title=plain(curve.label))
+
+
+def programming_maps(families: Mapping[str, Curves]) -> list[Panel]:
+    """For each family of curves that differ in σ, a map of the test score, all on one scale."""
+    curves = [curve for family in families.values() for curve in family]
     # The collapsed corner would otherwise take most of the colour scale.
-    least, most = np.nanquantile(everything, [0, 0.9])
-
-    def panel(title: str) -> Panel:
-        def draw(ax: Axes) -> None:
-            betas, sigmas, errors = tables[title]
-            mesh = ax.pcolormesh(range(len(betas)), range(len(sigmas)), errors, vmin=least, vmax=most)
-            ax.figure.colorbar(mesh, ax=ax, extend="max", label=_label(families[title], "test_mse"))
-            measured = np.flatnonzero(np.isfinite(errors).any(0))
-            dot: dict[str, Any] = {"color": "white", "mec": "black", "mew": 0.5, "label": "best σ at each β"}
-            ax.plot(measured, np.nanargmin(errors[:, measured], 0), "o", **dot)
-            row, column = np.unravel_index(np.nanargmin(errors), errors.shape)
-            style.star(ax, int(column), int(row), "white")
-            ax.set_xticks(*_thinned([f"{beta:g}" for beta in betas]), rotation=90, fontsize=7)
-            ax.set_yticks(*_thinned([_power_of_two(sigma, sigmas) for sigma in sigmas]), fontsize=7)
-            ax.set(xlabel=families[title][0].axis.label, ylabel=Axis(SIGMA).label, title=plain(title))
-
-        return draw
-
-    return [panel(title) for title in families]
+    shown = [0.1, 1] if curves[0].scoring.primary.higher_is_better else [0, 0.9]
+    limits = np.nanquantile(np.concatenate([mean(curve.values("test")) for curve in curves]), shown)
+    return [_programming_map(family, title, limits) for title, family in families.items()]
 
 
-def _programming_table(curves: Sequence[Curve]) -> tuple[Floats, list[float], Floats]:
-    """The rates, the strengths and the mean test MSE as (strengths, rates)."""
+@panel
+def _programming_map(ax: Axes, curves: Curves, title: str, limits: Floats) -> None:
     curves = sorted(curves, key=lambda curve: curve.settings[SIGMA])
-    betas = _all_x(curves)
-    errors = np.full((len(curves), len(betas)), np.nan)
-    for row, curve in zip(errors, curves, strict=True):
-        row[np.searchsorted(betas, curve.x)] = mean(curve.values("test_mse"))
-    return betas, [curve.settings[SIGMA] for curve in curves], errors
+    axis, metric, xs = curves[0].axis, curves[0].scoring.primary, _all_x(curves)
+    sigmas, scores = [curve.settings[SIGMA] for curve in curves], np.full((len(curves), len(xs)), np.nan)
+    for row, curve in zip(scores, curves, strict=True):
+        row[np.searchsorted(xs, curve.x)] = mean(curve.values("test"))
+    mesh = ax.pcolormesh(range(len(xs)), range(len(sigmas)), scores, vmin=limits[0], vmax=limits[1])
+    ax.figure.colorbar(
+        mesh, ax=ax, extend="min" if metric.higher_is_better else "max", label=_label(curves, "test")
+    )
+    losses, measured = as_loss(metric, scores), np.flatnonzero(np.isfinite(scores).any(0))
+    label = plain(f"best σ at each {axis.symbol}")
+    ax.plot(measured, np.nanargmin(losses[:, measured], 0), "wo", mec="black", mew=0.5, label=label)
+    line, column = np.unravel_index(np.nanargmin(losses), losses.shape)
+    style.star(ax, int(column), int(line), "white", f"best test {metric.label}")
+    ax.set_xticks(*_thinned([f"{x:g}" for x in xs]), rotation=90, fontsize=7)
+    ax.set_yticks(*_thinned([_power_of_two(sigma, sigmas) for sigma in sigmas]), fontsize=7)
+    ax.set(xlabel=plain(axis.label, 40), ylabel=Axis(SIGMA).label, title=plain(title))
 
 
 def _gamma_table(curve: Curve) -> Floats:
@@ -209,52 +165,67 @@ def _gamma_table(curve: Curve) -> Floats:
     return np.array(list(zip_longest(*profiles, fillvalue=np.nan))).T
 
 
-def _series(curves: Sequence[Curve]) -> Iterator[tuple[Curve, Look]]:
+def _series(curves: Curves) -> Iterator[tuple[Curve, Look]]:
     looks = style.looks([curve.label for curve in curves], [curve.channel for curve in curves])
     return zip(curves, looks, strict=True)
 
 
 def _band(ax: Axes, curve: Curve, values: Floats, look: Look) -> None:
     if curve.axis.names or len(curve.x) == 1:
-        _points(ax, curve.x, mean(values), None, deviation(values), look)
+        _points(ax, curve.x[None], values, look)
     else:
         style.band(ax, curve.x, mean(values), deviation(values), look)
 
 
-def _points(ax: Axes, x: Floats, y: Floats, across: Floats | None, up: Floats, look: Look) -> Any:
-    across = None if across is None else np.nan_to_num(across)
-    ax.errorbar(x, y, np.nan_to_num(up), across, fmt="none", ecolor=look.colour, elinewidth=0.7, alpha=0.6)
-    return ax.plot(x, y, linestyle="", **look.line)[0]
+def _points(ax: Axes, xs: Floats, ys: Floats, look: Look) -> tuple[Floats, Floats]:
+    """Draws the means of (repeats, points) arrays with their deviations, and returns the means."""
+    x, y, up, across = mean(xs), mean(ys), np.nan_to_num(deviation(ys)), np.nan_to_num(deviation(xs))
+    ax.errorbar(x, y, up, across, fmt="none", ecolor=look["color"], elinewidth=0.7, alpha=0.6)
+    ax.plot(x, y, linestyle="", **look)
+    return x, y
 
 
-def _purities(ax: Axes, curves: Sequence[Curve]) -> None:
-    rates = _all_x(curves) if curves else np.zeros(1)
-    if rates[-1] == 0:
-        return
-    betas = np.append(0, np.geomspace(rates[rates > 0][0] / 30, min(rates[-1], findings.THEORY_LIMIT), 120))
-    gs = sorted({round(findings.locations(curve)) for curve in curves})
-    for g, dashes in zip(gs, cycle(reversed(_DASHES))):
-        ax.plot(betas, theory.purity(betas, g), **guide(linestyle=dashes, label=f"s₂(β, {g})"))
+def _star(ax: Axes, curve: Curve, values: Floats, look: Look) -> None:
+    best = findings.optimum(curve)
+    style.star(
+        ax, best.x, mean(values)[best.point], look["color"], f"best test {curve.scoring.primary.label}"
+    )
 
 
-def _finish(ax: Axes, curves: Sequence[Curve], y_label: str, title: str) -> None:
+def _purities(ax: Axes, curves: Curves) -> None:
+    """Along any axis that the theory follows, the rate is a multiple of x."""
+    shapes = {
+        (round(findings.locations(curve)), round(float(curve.rates[-1] / curve.x[-1]), 12))
+        for curve in curves
+    }
+    for (g, slope), dashes in zip(sorted(shapes), cycle(reversed(style.DASHES))):
+        xs = _all_x(curves)
+        dense = np.append(
+            0, np.geomspace(xs[xs > 0][0] / 30, min(xs[-1], findings.THEORY_LIMIT / slope), 120)
+        )
+        label = f"s₂({f'{slope:g}·' * (slope != 1)}{curves[0].axis.symbol}, {g})"
+        ax.plot(dense, theory.purity(slope * dense, g), linestyle=dashes, label=label, **GUIDE)
+
+
+def _finish(ax: Axes, curves: Curves, y_label: str, title: str = "") -> None:
     axis, xs = curves[0].axis, _all_x(curves)
     if axis.names:
         ax.set_xticks(*_thinned([plain(name, 22) for name in axis.names]), rotation=30, ha="right")
         ax.set_xlim(-0.5, len(axis.names) - 0.5)
-    elif axis.key in SYMBOLS or (xs[0] >= 0 and xs[-1] > _LOGARITHMIC_FROM * xs[xs > 0].min(initial=np.inf)):
-        style.rate_axis(ax, xs, axis.label)
+    elif xs[0] >= 0 and xs[-1] > _LOGARITHMIC_FROM * xs[xs > 0].min(initial=np.inf):
+        style.rate_axis(ax, xs)
     ax.set(xlabel=plain(axis.label, 40), ylabel=y_label, title=plain(title))
 
 
-def _label(curves: Sequence[Curve], name: str) -> str:
-    if not name.endswith(("mse", "gap")):
-        return NAMES[name]
+def _label(curves: Curves, name: str) -> str:
     units = {summary.get("target_unit") for curve in curves for summary in curve.finished}
-    return style.mse_label(NAMES[name], units.pop() if len(units) == 1 else None)
+    scoring, unit = curves[0].scoring, units.pop() if len(units) == 1 else None
+    if name in SPLITS:
+        return style.with_unit(f"{SPLITS[name]} {scoring.primary.label}", scoring.primary, unit)
+    return style.with_unit(_NAMES[name][0], scoring.gap, unit if name == "gen_gap" else None)
 
 
-def _all_x(curves: Sequence[Curve]) -> Floats:
+def _all_x(curves: Curves) -> Floats:
     return np.unique(np.concatenate([curve.x for curve in curves]))
 
 

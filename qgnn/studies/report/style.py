@@ -4,8 +4,8 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from string import ascii_lowercase
 from typing import Any
 
@@ -18,18 +18,17 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import ArrayLike
 
+from qgnn.noise import rate_channels
+from qgnn.tasks import Metric
+
 Panel = Callable[[Axes], object]
+Look = dict[str, Any]  # a series' label, color and marker, as Matplotlib takes them
 
 # Okabe and Ito's palette, which stays distinct under the common colour-vision deficiencies.
-CHANNEL_COLOURS = {
-    "depolarizing": "#0072B2",
-    "bit_flip": "#D55E00",
-    "amplitude_damping": "#009E73",
-    "phase_damping": "#CC79A7",
-}
+PALETTE = ("#0072B2", "#D55E00", "#CC79A7", "#009E73", "#E69F00", "#56B4E9", "#000000")
 OTHER_COLOUR = "#5D6B82"
-GUIDE: dict[str, Any] = {"color": "0.25", "linewidth": 0.9, "linestyle": "--", "zorder": 1.5}
-LOWEST = "lowest test MSE"
+GUIDE: dict[str, Any] = {"color": "0.25", "linewidth": 0.9, "zorder": 1.5}
+DASHES: Any = (":", "-.", (0, (8, 2, 1, 2, 1, 2)), "--")  # levels take them from the front, s₂ from the back
 MARKERS = "os^Dvp"
 PANEL_INCHES = (3.1, 2.5)
 DPI = 170
@@ -56,28 +55,17 @@ _SETTINGS: Any = {
 }
 
 
-@dataclass(frozen=True)
-class Look:
-    """One series' legend entry, colour and marker."""
-
-    label: str
-    colour: str
-    marker: str = "o"
-
-    @property
-    def line(self) -> dict[str, Any]:
-        return {"label": plain(self.label), "color": self.colour, "marker": self.marker}
-
-
 def looks(labels: Sequence[str], channels: Sequence[str | None]) -> list[Look]:
-    """A channel keeps its colour everywhere; series that share one get its shades, light to dark."""
+    """Channels take colours in the order of their definition. Series that share one get its shades."""
+    colours = dict(zip(dict.fromkeys([*rate_channels(), *filter(None, channels)]), cycle(PALETTE)))
     result = []
     for position, (label, channel) in enumerate(zip(labels, channels, strict=True)):
-        colour = np.array(to_rgb(CHANNEL_COLOURS.get(channel or "", OTHER_COLOUR)))
+        colour = np.array(to_rgb(colours.get(channel or "", OTHER_COLOUR)))
         if (sharing := channels.count(channel)) > 1:
             tint = np.linspace(0.4 if sharing > 2 else 0, -0.6, sharing)[channels[:position].count(channel)]
             colour += abs(tint) * ((tint > 0) - colour)
-        result.append(Look(label, to_hex(tuple(colour)), MARKERS[position % len(MARKERS)]))
+        marker = MARKERS[position % len(MARKERS)]
+        result.append({"label": plain(label), "color": to_hex(tuple(colour)), "marker": marker})
     return result
 
 
@@ -89,21 +77,20 @@ def plain(text: str, most: int = _LABEL_CHARACTERS) -> str:
     return f" {text}" if text.startswith("_") else text  # legends drop labels that start with "_"
 
 
-def mse_label(name: str, unit: str | None) -> str:
-    """'Test MSE (eV²)' from 'Test MSE' and 'eV'."""
-    if not unit:
-        return name
-    return f"{name} ({unit}²)" if unit.isalpha() else f"{name} ([{plain(unit, 20)}]²)"
+def with_unit(name: str, metric: Metric, target_unit: str | None) -> str:
+    """An axis label, such as 'Test MSE (eV²)' from 'Test MSE' and 'eV'."""
+    if target_unit and not target_unit.isalpha() and metric.unit_power != 1:
+        target_unit = f"[{plain(target_unit, 20)}]"
+    return plain(f"{name} ({unit})" if (unit := metric.unit(target_unit)) else name)
 
 
 def power(base: int, exponent: int) -> str:
     return f"{base}{str(exponent).translate(_SUPERSCRIPTS)}" if exponent else "1"
 
 
-def rate_axis(ax: Axes, rates: ArrayLike, label: str = "Noise rate β") -> None:
+def rate_axis(ax: Axes, rates: ArrayLike) -> None:
     """A logarithmic x axis that also has a place for 0."""
     rates = np.asarray(rates, dtype=float)
-    ax.set_xlabel(plain(label))
     if not (positive := rates[rates > 0]).size:
         return
     low, high = math.floor(math.log10(positive.min())), math.ceil(math.log10(positive.max()))
@@ -116,24 +103,24 @@ def rate_axis(ax: Axes, rates: ArrayLike, label: str = "Noise rate β") -> None:
     ax.set_xlim(left, 1.3 * 10.0**high)
 
 
-def band(ax: Axes, x: ArrayLike, mean: ArrayLike, deviation: ArrayLike, look: Look, **line: Any) -> None:
+def band(ax: Axes, x: ArrayLike, mean: ArrayLike, deviation: ArrayLike, look: Look) -> None:
     """The mean as a line with one standard deviation shaded round it. Missing means are passed over."""
     shown = np.isfinite(mean)
     x, mean, deviation = (np.asarray(values, dtype=float)[shown] for values in (x, mean, deviation))
-    ax.plot(x, mean, **(look.line | line))
-    ax.fill_between(x, mean - deviation, mean + deviation, color=look.colour, alpha=0.15, linewidth=0)
+    ax.plot(x, mean, **look)
+    ax.fill_between(x, mean - deviation, mean + deviation, color=look["color"], alpha=0.15, linewidth=0)
 
 
-def guide(**changes: Any) -> dict[str, Any]:
-    """The style of a theory curve or reference line, with changes."""
-    return GUIDE | changes
+def levels(ax: Axes, named: Mapping[str, float]) -> None:
+    for (label, level), dashes in zip(named.items(), cycle(DASHES)):
+        ax.axhline(level, linestyle=dashes, label=plain(label), **GUIDE)
 
 
-def star(ax: Axes, x: float, y: float, colour: str) -> None:
+def star(ax: Axes, x: float, y: float, colour: str, label: str) -> None:
     """Marks an optimum. All stars share one uncoloured legend entry."""
     shape: dict[str, Any] = {"marker": "*", "markersize": 10, "mec": "black", "mew": 0.6, "linestyle": ""}
     ax.plot(x, y, color=colour, zorder=4, **shape)
-    ax.plot([], [], color="white", label=LOWEST, **shape)
+    ax.plot([], [], color="white", label=plain(label), **shape)
 
 
 def render_figure(panels: Sequence[Panel], columns: int, remark: str = "") -> tuple[bytes, bytes]:
@@ -157,7 +144,6 @@ def render_figure(panels: Sequence[Panel], columns: int, remark: str = "") -> tu
 @mpl.rc_context(_SETTINGS)
 def compose(panels: Sequence[Panel], columns: int) -> Figure:
     """The figure before its layout."""
-    columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     figure = Figure(
         figsize=(max(columns, 1.4) * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained"
@@ -170,8 +156,7 @@ def compose(panels: Sequence[Panel], columns: int) -> Figure:
         letter = f"({ascii_lowercase[position % 26]}) " if len(panels) > 1 else ""
         ax.set_title(textwrap.fill(letter + ax.get_title("left"), 36))
         if ax.get_legend() is None:
-            handles, labels = ax.get_legend_handles_labels()
-            for handle, label in zip(handles, labels, strict=True):
+            for handle, label in zip(*ax.get_legend_handles_labels(), strict=True):
                 entries.setdefault(label, handle)
     if entries:
         _add_legend(figure, entries)
@@ -179,8 +164,7 @@ def compose(panels: Sequence[Panel], columns: int) -> Figure:
 
 
 def _add_legend(figure: Figure, entries: dict[str, Any]) -> None:
-    if LOWEST in entries:
-        entries[LOWEST] = entries.pop(LOWEST)  # after the series
+    entries = dict(sorted(entries.items(), key=lambda entry: entry[1].get_marker() == "*"))  # the star last
     entry_inches = 0.55 + 0.062 * max(map(len, entries))
     rows = math.ceil(len(entries) / max(1, figure.get_figwidth() // entry_inches))
     columns = math.ceil(len(entries) / rows)

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from qgnn.studies.report.build import REPORT
-from qgnn.studies.report.curves import Curve, arrange, describe, flatten
-from qgnn.studies.report.page import Badge, Block, Notice, Section, Table, check_page, write_page
+from qgnn.studies.report.curves import Curve, arrange
+from qgnn.studies.report.page import Badge, Block, Notice, Table, check_page, write_page
 from qgnn.studies.reproduce.claims import AGREES, DIFFERS, NOT_MEASURED, TERMS, Verdict, judge
 from qgnn.studies.reproduce.exhibits import EXHIBITS, show
 from qgnn.studies.reproduce.plan import PCQM_SWEEP, QUICK_SHORTENING, Plan
 from qgnn.studies.reproduce.timing import TIMES_FILE
-from qgnn.studies.storage.ownership import check_ours
-from qgnn.studies.storage.run_store import replace_file
+from qgnn.studies.settings import CHANNEL, describe, flatten
+from qgnn.studies.storage.ownership import check_ours, replace_file
 from qgnn.studies.sweep.results import load_runs
 
 CLAIMS_FILE = "claims.md"
@@ -45,7 +45,7 @@ def write_reproduction(plan: Plan, out: Path, timing: str) -> list[Verdict]:
         own = [verdict for verdict in verdicts if verdict.claim.exhibit == name]
         drawn = [*curves[name], *(curves.get(PCQM_SWEEP, []) if name == "fig5" else [])]
         remark = " ".join(cautions) if name == "fig5" else QUICK * plan.quick
-        sections.append(Section(f"{name}: {EXHIBITS[name].title}", [*show(name, drawn, remark), _table(own)]))
+        sections.append((f"{name}: {EXHIBITS[name].title}", [*show(name, drawn, remark), _table(own)]))
     overview = [[verdict.claim.exhibit, verdict.claim.statement, _badge(verdict)] for verdict in verdicts]
     lead: list[Block] = [
         *map(Notice, cautions),
@@ -72,12 +72,9 @@ def _curves(out: Path, name: str) -> list[Curve]:
     if name not in _DATA_NAMES:
         return curves
     # fig5 sets two sweeps side by side, so its labels also need what each holds fixed.
-    labelled = []
-    for curve in curves:
-        size = {"n_train": (flatten(runs[0].config) | dict(curve.settings))["data.n_train"]}
-        channel = str(curve.channel).replace("_", " ")
-        labelled.append(replace(curve, label=f"{_DATA_NAMES[name]}, {channel}, {describe(size)}"))
-    return labelled
+    given = [flatten(runs[0].config) | dict(curve.settings) for curve in curves]
+    labels = [describe({key: one[key] for key in (CHANNEL, "data.n_train")}) for one in given]
+    return [replace(one, label=f"{_DATA_NAMES[name]}, {labels[n]}") for n, one in enumerate(curves)]
 
 
 def _badge(verdict: Verdict) -> Badge:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from qgnn.studies.report.curves import Curve
 from qgnn.studies.report.findings import COLLAPSED_BELOW, FLAT_ABOVE
 from qgnn.studies.reproduce import rules
@@ -93,13 +95,13 @@ CLAIMS = (
         "fig4",
         "Noise programming helps below the optimum.",
         _PROGRAMMING.format("below", f"at least {CLEAR:.0%}"),
-        rules.programming_helps_below,
+        rules.programming(np.less, helps=True),
     ),
     Claim(
         "fig4",
         "It does not help above the optimum.",
         _PROGRAMMING.format("above", f"less than {CLEAR:.0%}"),
-        rules.programming_does_not_help_above,
+        rules.programming(np.greater, helps=False),
     ),
     *_molecular("fig5", "QM9"),
     *_molecular(PCQM_SWEEP, "PCQM4Mv2"),

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from qgnn.errors import InputError, check_choice
-from qgnn.studies.report.curves import BETA, SIGMA
+from qgnn.studies.reproduce.exhibits import EXHIBITS
+from qgnn.studies.settings import BETA, SIGMA
 from qgnn.studies.sweep.spec import Sweep, load_sweep
 
-EXHIBITS = (*(f"fig{number}" for number in range(1, 12)), "table1")
 PCQM_SWEEP = "fig5_pcqm4mv2"
 PCQM_FILE = Path("pcqm4m-v2", "raw", "data.csv.gz")
 PCQM_ROWS = 3_746_620

@@ -9,8 +9,9 @@ from itertools import pairwise
 import numpy as np
 
 from qgnn.studies.report import findings
-from qgnn.studies.report.curves import SIGMA, Curve, group
+from qgnn.studies.report.curves import Curve, group
 from qgnn.studies.report.findings import Collapse, Gain, mean, optimum
+from qgnn.studies.settings import SIGMA
 from qgnn.theory import Floats
 
 CLEAR = 0.05  # the least relative change that counts
@@ -31,13 +32,9 @@ Rule = Callable[[Sequence[Curve]], Finding]
 
 def each(check: Callable[[Curve], Finding], *channels: str) -> Rule:
     """Holds when `check` does on every curve, or on those of the named channels."""
-
-    def rule(curves: Sequence[Curve]) -> Finding:
-        return _all(
-            [(curve.label, check(curve)) for curve in curves if not channels or curve.channel in channels]
-        )
-
-    return rule
+    return lambda curves: _all(
+        [(one.label, check(one)) for one in curves if not channels or one.channel in channels]
+    )
 
 
 def is_lower(gain: Gain) -> bool:
@@ -45,8 +42,8 @@ def is_lower(gain: Gain) -> bool:
 
 
 def dips(curve: Curve) -> Finding:
-    best, noiseless = optimum(curve), mean(curve.values("test_mse"))[0]
-    return is_lower(best.gain), f"{noiseless:.3f} → {best.mse:.3f} at β = {best.x:g}, lower by {best.gain}"
+    best, noiseless = optimum(curve), mean(curve.values("test"))[0]
+    return is_lower(best.gain), f"{noiseless:.3f} → {best.score:.3f} at β = {best.x:g}, lower by {best.gain}"
 
 
 def does_not_dip(curve: Curve) -> Finding:
@@ -55,7 +52,7 @@ def does_not_dip(curve: Curve) -> Finding:
 
 
 def dips_then_rises(curve: Curve) -> Finding:
-    (holds, measured), errors = dips(curve), curve.values("test_mse")
+    (holds, measured), errors = dips(curve), curve.values("test")
     rises = is_lower(findings.gain(errors[:, -1], errors[:, optimum(curve).point]))
     return holds and rises, f"{measured}; {mean(errors)[-1]:.3f} at β = {curve.x[-1]:g}"
 
@@ -68,11 +65,10 @@ def dips_at_every_epoch(curves: Sequence[Curve]) -> Finding:
 
 
 def training_error_rises(curve: Curve) -> Finding:
-    errors = mean(curve.values("train_mse"))
+    errors = mean(curve.values("train"))
     rise, setback = errors[-1] - errors[0], (np.maximum.accumulate(errors) - errors).max()
-    return bool(
-        rise > 0 and setback <= CLEAR * rise
-    ), f"{errors[0]:.3f} → {errors[-1]:.3f}, largest fall {setback:.3f}"
+    measured = f"{errors[0]:.3f} → {errors[-1]:.3f}, largest fall {setback:.3f}"
+    return bool(rise > 0 and setback <= CLEAR * rise), measured
 
 
 def on_diagonal(curve: Curve, name: str = "d_eff") -> Finding:
@@ -113,14 +109,19 @@ def gradients_vanish_at_one_half(curve: Curve) -> Finding:
     return bool(largest < ZERO), f"largest γᵢ {largest:.1e}"
 
 
-def programming_helps_below(curves: Sequence[Curve]) -> Finding:
-    gains = _programming_gains(curves, np.less)
-    return _all([(label, (gain >= CLEAR, _gain_text(gain))) for label, gain in gains.items()])
+def programming(side: np.ufunc, helps: bool) -> Rule:
+    """What the best σ > 0 gains on σ = 0, averaged over the rates on one side of the unprogrammed optimum."""
 
+    def check(family: Sequence[Curve]) -> Finding:
+        unprogrammed, *programmed = sorted(family, key=lambda curve: curve.settings[SIGMA])
+        lowest = np.min([mean(curve.values("test")) for curve in programmed], axis=0)
+        by_rate = 1 - lowest / mean(unprogrammed.values("test"))
+        gain = float(mean(by_rate[side(unprogrammed.x, optimum(unprogrammed).x)]))
+        if np.isnan(gain):
+            return False, "the grid has no such β"
+        return (gain >= CLEAR) == helps, f"lower by {Gain(gain, np.nan)}"
 
-def programming_does_not_help_above(curves: Sequence[Curve]) -> Finding:
-    gains = _programming_gains(curves, np.greater)
-    return _all([(label, (gain < CLEAR, _gain_text(gain))) for label, gain in gains.items()])
+    return lambda curves: _all([(label, check(family)) for label, family in group(curves, SIGMA).items()])
 
 
 def gap_is_linear(curve: Curve) -> Finding:
@@ -129,7 +130,7 @@ def gap_is_linear(curve: Curve) -> Finding:
 
 def dimension_is_linear(curve: Curve) -> Finding:
     fit = _fit(curve)
-    holds, measured = _linear(fit.purity, fit.mean)
+    holds, measured = _linear(fit.purity, mean(fit.values))
     return holds, f"{measured} at g_eff = {fit.g_eff}"
 
 
@@ -147,12 +148,11 @@ def dip_nearly_vanishes(curves: Sequence[Curve]) -> Finding:
 
 def mlp_is_no_better(curves: Sequence[Curve]) -> Finding:
     best = {
-        curve.settings["model.readout"]: curve.values("test_mse")[:, optimum(curve).point] for curve in curves
+        curve.settings["model.readout"]: curve.values("test")[:, optimum(curve).point] for curve in curves
     }
     gain = findings.gain(best["linear"], best["mlp"])
-    return not is_lower(
-        gain
-    ), f"linear {mean(best['linear']):.3f}, MLP {mean(best['mlp']):.3f}: lower by {gain}"
+    measured = f"linear {mean(best['linear']):.3f}, MLP {mean(best['mlp']):.3f}: lower by {gain}"
+    return not is_lower(gain), measured
 
 
 def collapses(curve: Curve) -> Finding:
@@ -183,23 +183,9 @@ def g_eff_matches(name: str) -> Rule:
     return rule
 
 
-def _programming_gains(curves: Sequence[Curve], side: np.ufunc) -> dict[str, float]:
-    """What the best σ > 0 gains on σ = 0, averaged over the rates on one side of the unprogrammed optimum."""
-    gains = {}
-    for label, family in group(curves, [SIGMA]).items():
-        unprogrammed, *programmed = sorted(family, key=lambda curve: curve.settings[SIGMA])
-        lowest = np.min([mean(curve.values("test_mse")) for curve in programmed], axis=0)
-        by_rate = 1 - lowest / mean(unprogrammed.values("test_mse"))
-        gains[label] = float(mean(by_rate[side(unprogrammed.x, optimum(unprogrammed).x)]))
-    return gains
-
-
-def _gain_text(gain: float) -> str:
-    return "the grid has no such β" if np.isnan(gain) else f"lower by {Gain(gain, np.nan)}"
-
-
 def _linear(x: Floats, y: Floats) -> Finding:
-    r_squared = findings.r_squared(x, y)
+    with np.errstate(invalid="ignore"):
+        r_squared = float(np.corrcoef(x, y)[0, 1] ** 2)
     return r_squared >= LINEAR, f"R² = {r_squared:.3f}"
 
 

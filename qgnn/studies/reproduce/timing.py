@@ -3,24 +3,16 @@
 import json
 from pathlib import Path
 
-from qgnn.errors import InputError
 from qgnn.studies.reproduce.plan import Plan
-from qgnn.studies.storage.run_store import replace_file
+from qgnn.studies.storage.ownership import replace_file
+from qgnn.studies.storage.run_store import FORMAT, read_versioned
 
-TIMES_FILE, FORMAT = "times.json", 1
+TIMES_FILE = "times.json"
 
 
 def earlier_commands(out: Path) -> list[dict[str, object]]:
-    path = out / TIMES_FILE
-    try:
-        log = json.loads(path.read_bytes())
-        if log["format"] != FORMAT:
-            raise ValueError(f"it has format {log['format']}, and this qgnn reads format {FORMAT}")
-        return list(log["commands"])
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"cannot read {path}: {error}. Move it away; no result is stored in it") from error
+    log = read_versioned(out / TIMES_FILE, "commands", "move it away, since no result is stored in it")
+    return log["commands"] if log else []
 
 
 def record(out: Path, plan: Plan, seconds: float, from_empty: bool) -> str:
@@ -28,12 +20,8 @@ def record(out: Path, plan: Plan, seconds: float, from_empty: bool) -> str:
     command = {"exhibits": plan.exhibits, "quick": plan.quick, "from_empty": from_empty, "seconds": seconds}
     log = {"format": FORMAT, "commands": [*earlier_commands(out), command]}
     replace_file(out / TIMES_FILE, json.dumps(log, indent=1))
-    start = (
-        "from an empty folder"
-        if from_empty
-        else f"reusing any runs already there ({TIMES_FILE} has earlier times)"
-    )
-    return f"The sweeps took {duration(seconds)}, {start}."
+    reusing = f"reusing any runs already there ({TIMES_FILE} has earlier times)"
+    return f"The sweeps took {duration(seconds)}, {'from an empty folder' if from_empty else reusing}."
 
 
 def duration(seconds: float) -> str:

@@ -1,7 +1,5 @@
 """Cutting runs into stacks that fit in memory and keep the workers equally busy."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Sequence

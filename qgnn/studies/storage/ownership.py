@@ -1,17 +1,16 @@
 """Which files in a study's folder qgnn wrote, and so may replace. One that the user has edited is theirs."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import yaml
 
 from qgnn.errors import InputError
+from qgnn.files import atomic_write
 
 LEDGER = ".written-by-qgnn"
 _MANIFEST_START = b'{"format": 1, "store": '
@@ -31,37 +30,48 @@ _PNG_RESOLUTION = b"pHYs" + (6693).to_bytes(4) * 2  # 170 dpi, in pixels a metre
 
 def check_ours(folder: Path, names: Iterable[str]) -> None:
     """Refuse if any of these paths under the folder holds something of the user's."""
-    written = _ledger(folder)
     for name in names:
         path = folder / name
-        if path.exists() and not (path.is_file() and _is_ours(path, written.get(name))):
+        if path.exists() and not (path.is_file() and _is_ours(path, _digests(folder, name))):
             raise InputError(
                 f"{path} was not written by a sweep or another study, or has been edited since; "
                 "move it, or use another folder"
             )
 
 
-def claim(folder: Path, path: Path, content: bytes) -> None:
-    """Before writing a file. The ledger only grows, so the file is ours whether or not the write happens."""
+def replace_file(path: Path, content: str | bytes, study: Path | None = None) -> None:
+    """Whole or not at all, and never over a user's file. ``study`` is the top folder, if not the file's."""
+    content, folder = content.encode() if isinstance(content, str) else content, study or path.parent
     name = path.relative_to(folder).as_posix()
-    check_ours(folder, [name])
-    versions = [content, *([path.read_bytes()] if path.exists() else [])]
-    new = set(map(_digest, versions)) - _ledger(folder).get(name, set())
-    folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / LEDGER, "ab") as ledger:
-        ledger.write("".join(f"\n{digest} {name}" for digest in new).encode())
+    with writing_to(path.parent):
+        check_ours(folder, [name])
+        # The ledger only grows, and is written first, so the file is ours whether or not it is replaced.
+        new = set(map(_digest, [content, *([path.read_bytes()] if path.exists() else [])])) - _digests(
+            folder, name
+        )
+        with atomic_write(path) as draft, open(folder / LEDGER, "ab") as ledger:
+            ledger.write("".join(f"\n{digest} {name}" for digest in new).encode())
+            draft.write_bytes(content)
 
 
-def _ledger(folder: Path) -> dict[str, set[str]]:
-    written: dict[str, set[str]] = {}
-    with suppress(FileNotFoundError, NotADirectoryError):
-        for line in (folder / LEDGER).read_text(encoding="utf-8", errors="replace").splitlines():
-            digest, _, name = line.partition(" ")
-            written.setdefault(name, set()).add(digest)
-    return written
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {folder}: {error.strerror or error}. "
+            "Finished runs are kept, and the same command goes on from them."
+        ) from error
 
 
-def _is_ours(path: Path, digests: set[str] | None) -> bool:
+def _digests(folder: Path, name: str) -> set[str]:
+    """Of the versions of a file that qgnn has written."""
+    lines = (folder / LEDGER).read_text("utf-8", "replace").splitlines() if (folder / LEDGER).exists() else []
+    return {line.partition(" ")[0] for line in lines if line.partition(" ")[2] == name}
+
+
+def _is_ours(path: Path, digests: set[str]) -> bool:
     content = path.read_bytes()
     if path.name == "sweep.json":
         # A damaged manifest must not stand in the way of the sweep that rewrites it.

@@ -1,11 +1,9 @@
 """The finished runs of a folder, each under the hash of everything that determines it."""
 
-from __future__ import annotations
-
 import json
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,12 +12,12 @@ from filelock import FileLock, Timeout
 
 from qgnn.checksums import is_whole_zip
 from qgnn.errors import InputError
-from qgnn.files import atomic_write
-from qgnn.studies.storage.ownership import claim
+from qgnn.studies.storage.ownership import writing_to
 
 FORMAT = 1
 CONFIG, SUMMARY, CHECKPOINT, EVENTS = "config.json", "summary.json", "model.ckpt", "events.out.tfevents.run"
 CHECKSUMS = "checksums.json"
+_CHECKED = (CONFIG, SUMMARY, CHECKPOINT)  # the curves may be deleted
 _LOCK_PATIENCE = 2  # seconds: the workers of a killed sweep hold its lock for a moment longer
 
 
@@ -29,6 +27,7 @@ class RunStore:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._staging = root / "runs" / ".staging"
+        self._lock = FileLock(root / ".lock")  # it counts how often it is taken
         self._finished: set[str] = set()
 
     def folder(self, run_id: str) -> Path:
@@ -50,46 +49,51 @@ class RunStore:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The right to write. The system takes it back however this process ends."""
-        lock = FileLock(self.root / ".lock")
         with writing_to(self.root):
             self.root.mkdir(parents=True, exist_ok=True)
             try:
-                lock.acquire(timeout=_LOCK_PATIENCE)
+                held = self._lock.acquire(timeout=_LOCK_PATIENCE)
             except Timeout:
                 raise InputError(f"another sweep is writing to {self.root}; wait, or change --out") from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
-    def add(self, runs: Mapping[str, Mapping[str, bytes]]) -> None:
+    def add(self, run_ids: Sequence[str], files: Sequence[Mapping[str, bytes]]) -> None:
         """Store the files of each run of a stack. A full disk leaves none of them."""
         shutil.rmtree(self._staging, ignore_errors=True)
         with writing_to(self.root):
             try:
-                for run_id, contents in runs.items():
+                for run_id, contents in zip(run_ids, files, strict=True):
                     (self._staging / run_id).mkdir(parents=True)
                     for name, content in {**contents, CHECKSUMS: _checksums(contents)}.items():
                         (self._staging / run_id / name).write_bytes(content)
-                for run_id in runs:
+                for run_id in run_ids:
                     _move_in(self._staging / run_id, self.folder(run_id))
             finally:
                 shutil.rmtree(self._staging, ignore_errors=True)
 
 
+def read_versioned(path: Path, key: str, remedy: str) -> dict[str, Any] | None:
+    """A study's JSON file, which must be of this format and have ``key``. None if there is no such file."""
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] != FORMAT:
+            raise ValueError(f"it has format {content['format']}, and this qgnn reads format {FORMAT}")
+        return content | {key: list(content[key])}
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"cannot read {path} ({error}); {remedy}") from error
+
+
 def _checksums(contents: Mapping[str, bytes]) -> bytes:
-    """Of the files that make a run. Its curves may be deleted."""
-    names = [name for name in (CONFIG, SUMMARY, CHECKPOINT) if name in contents]
-    return json.dumps({name: zlib.crc32(contents[name]) for name in names}).encode()
+    return json.dumps({name: zlib.crc32(contents[name]) for name in _CHECKED if name in contents}).encode()
 
 
 def _is_whole(folder: Path) -> bool:
     if (folder / CHECKSUMS).exists():
-        names = (name for name in (CONFIG, SUMMARY, CHECKPOINT) if (folder / name).exists())
-        return (
-            _checksums({name: (folder / name).read_bytes() for name in names})
-            == (folder / CHECKSUMS).read_bytes()
-        )
+        contents = {name: (folder / name).read_bytes() for name in _CHECKED if (folder / name).exists()}
+        return _checksums(contents) == (folder / CHECKSUMS).read_bytes()
     # qgnn 0.1.0 wrote no checksums.
     config, summary = (json.loads((folder / name).read_bytes()) for name in (CONFIG, SUMMARY))
     match config, summary:
@@ -106,23 +110,3 @@ def _move_in(staged: Path, folder: Path) -> None:
     # The checksums go first, so that a mix of old and new files fails them.
     for file in sorted(staged.iterdir(), key=lambda file: file.name != CHECKSUMS):
         file.replace(folder / file.name)
-
-
-def replace_file(path: Path, content: str | bytes, study: Path | None = None) -> None:
-    """Whole or not at all, and never over a user's file. ``study`` is the top folder, if not the file's."""
-    content = content.encode() if isinstance(content, str) else content
-    with writing_to(path.parent):
-        claim(study or path.parent, path, content)
-        with atomic_write(path) as draft:
-            draft.write_bytes(content)
-
-
-@contextmanager
-def writing_to(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {folder}: {error.strerror or error}. "
-            "Finished runs are kept, and the same command goes on from them."
-        ) from error

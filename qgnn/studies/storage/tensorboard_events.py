@@ -1,7 +1,5 @@
 """A run's curves as the bytes of a TensorBoard event file."""
 
-from __future__ import annotations
-
 import io
 import math
 import time

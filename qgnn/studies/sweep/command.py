@@ -1,7 +1,5 @@
 """``qgnn sweep``."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path
@@ -15,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--controls",
         action="store_true",
-        help="also fit the training mean, ridge regression and the noiseless model with tuned weight decay",
+        help="also fit the task's classical controls and the noiseless model with tuned weight decay",
     )
     parser.epilog = "Any other --key=value changes the base config or, for a key of the grid, its values."
     parser.set_defaults(overrides=[])
@@ -52,10 +50,7 @@ def run(args: argparse.Namespace) -> int:
     for failure in failures[:_FAILURES_SHOWN]:
         print(f"Failed: {failure}", file=sys.stderr)
     if len(failures) > _FAILURES_SHOWN:
-        print(
-            f"and {len(failures) - _FAILURES_SHOWN} more, listed in {args.out / 'failures.txt'}",
-            file=sys.stderr,
-        )
+        print(f"and {len(failures) - _FAILURES_SHOWN} more in {args.out / 'failures.txt'}", file=sys.stderr)
     print(f"{total - len(failures)} of {total} runs finished: {args.out / 'results.csv'}")
     if len(failures) < total:
         print(f"Report: {write_report(args.out)}")

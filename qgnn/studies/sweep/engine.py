@@ -1,7 +1,5 @@
 """Running sweeps from Python."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +8,12 @@ from typing import Any
 from qgnn.runs.config import as_flags
 from qgnn.runs.layers import Layers
 from qgnn.studies.scheduling.runner import Runner
-from qgnn.studies.scheduling.trials import Planner, setting_of
+from qgnn.studies.scheduling.trials import Planner, Trial
+from qgnn.studies.settings import CHANNEL
 from qgnn.studies.sweep import output
 from qgnn.studies.sweep.output import Row
 from qgnn.studies.sweep.spec import Sweep
-from qgnn.studies.validation.controls import Controls, fit_controls
+from qgnn.studies.validation.controls import Controls
 from qgnn.studies.validation.cross_validation import CrossValidation
 from qgnn.user_code import UserCode
 
@@ -40,33 +39,35 @@ def run_sweeps(
     """Compute the runs that ``out`` lacks, write each sweep's results to ``out/NAME``, and list what failed.
 
     A run that several sweeps need is computed once. ``controls`` adds the classical baselines.
+    ``workers`` counts local processes, by default one a core; ``scheduler`` is a Dask cluster's address.
+
+    Example:
+        >>> run_sweeps({"dip": Sweep("diabetes", {}, [{"model.seed": [0, 1]}])}, "out")  # doctest: +SKIP
+        []
     """
     out = Path(out)
-    runner, planner = Runner(out, workers, scheduler), Planner()
-    plans = {}
+    runner, plans = Runner(out, workers, scheduler), {}
     for name, sweep in sweeps.items():
         with _stored_code(sweep).running():
-            plans[name] = _plan(sweep, planner)
+            plans[name] = _plan(sweep, runner.planner)
     trials = [row.trial for rows in plans.values() for row in rows]
     runner.check_any_can_run(trials)
     for name in plans:
         output.check_folder(out / name)
     with runner:
+        runner.lock()
         for name, rows in plans.items():
             output.write_manifest(out / name, runner.store, rows)
         reasons = runner.compute(trials)
         failures = []
         for name, rows in plans.items():
-            output.write_table(out / name, runner.store, rows)
-            output.write_curves(out / name, runner.store, rows)
-            failed = [
-                Failure(name, values, reasons[trial.id]) for values, trial in rows if trial.id in reasons
-            ]
+            output.write_results(out / name, runner.store, rows)
+            failed = [Failure(name, values, reasons[one.id]) for values, one in rows if one.id in reasons]
             output.write_failures(out / name, failed)
             failures += failed
             if controls:
                 finished = [row for row in rows if row.trial.id not in reasons]
-                output.write_manifest(out / name, runner.store, rows, _controls(finished, planner, runner))
+                output.write_manifest(out / name, runner.store, rows, _controls(finished, runner))
     return failures
 
 
@@ -74,7 +75,7 @@ def _stored_code(sweep: Sweep) -> UserCode:
     """If the base is the config of a stored run, that run's code, unless the sweep names its own."""
     if isinstance(sweep.base, dict):
         return UserCode()
-    first = {**sweep.settings, **next(sweep.points())}
+    first = sweep.settings_at(next(sweep.points()))
     layers = Layers("fit", [str(sweep.base)], None, as_flags(first))
     layers.announce(code := layers.stored_code())
     return code
@@ -82,35 +83,24 @@ def _stored_code(sweep: Sweep) -> UserCode:
 
 def _plan(sweep: Sweep, planner: Planner) -> list[Row]:
     keys = sweep.keys
-    rows: dict[tuple[str, str], Row] = {}
+    rows: dict[tuple[str, str | None], Row] = {}
     for point in sweep.points():
-        # Grid values come last, so that they win over a setting of a whole block that holds them.
-        fixed = {key: value for key, value in sweep.settings.items() if key not in point}
-        trial = planner.trial(sweep.base, fixed | point)
-        if len(point) < len(keys):
-            config = trial.config
-            point = {key: point[key] if key in point else setting_of(config, key) for key in keys}
-        rows.setdefault((trial.id, trial.group.key), Row({key: point[key] for key in keys}, trial))
+        trial = planner.trial(sweep.base, sweep.settings_at(point))
+        values = {key: point[key] if key in point else trial.config.get(key) for key in keys}
+        rows.setdefault((trial.id, trial.setting(CHANNEL)), Row(values, trial))
     return list(rows.values())
 
 
-def _controls(rows: list[Row], planner: Planner, runner: Runner) -> list[dict[str, Any]]:
+def _controls(rows: list[Row], runner: Runner) -> list[dict[str, Any]]:
     """The controls of each data set in the grid, with the model of its first run and all of its seeds."""
-    by_data: dict[str, list[Row]] = {}
-    for row in rows:
-        by_data.setdefault(repr(_data_settings(row)), []).append(row)
-    wanted = []
-    for same in by_data.values():
-        with same[0].trial.group.user_code.running():
-            wanted.append(
-                Controls(planner, same[0].trial, CrossValidation(), [row.trial.seed for row in same])
-            )
-    return [
-        {**entry, "data": _data_settings(same[0])}
-        for same, entries in zip(by_data.values(), fit_controls(wanted, runner), strict=True)
-        for entry in entries
+    by_data: dict[str, tuple[dict[str, Any], list[Trial]]] = {}
+    for settings, trial in rows:
+        data = {key: value for key, value in settings.items() if key.partition(".")[0] == "data"}
+        by_data.setdefault(repr(data), (data, []))[1].append(trial)
+    wanted = [
+        (data, Controls(runner, trials[0], CrossValidation(), [trial.seed for trial in trials]))
+        for data, trials in by_data.values()
     ]
-
-
-def _data_settings(row: Row) -> dict[str, Any]:
-    return {key: value for key, value in row.settings.items() if key.partition(".")[0] == "data"}
+    runner.compute([trial for _, one in wanted for trial in one.search.trials], "Tuning the controls")
+    runner.compute([trial for _, one in wanted for trial in one.refit_trials()], "Fitting the controls")
+    return [entry | {"data": data} for data, one in wanted for entry in one.entries()]

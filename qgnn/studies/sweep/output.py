@@ -1,7 +1,5 @@
 """A sweep's view of the store: its manifest, results.csv, and curves named for TensorBoard."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -15,8 +13,9 @@ from typing import Any, NamedTuple
 
 from qgnn.spreadsheet import without_formulas
 from qgnn.studies.scheduling.trials import Trial
-from qgnn.studies.storage.ownership import check_ours
-from qgnn.studies.storage.run_store import EVENTS, FORMAT, RunStore, replace_file, writing_to
+from qgnn.studies.settings import CHANNEL
+from qgnn.studies.storage.ownership import check_ours, replace_file, writing_to
+from qgnn.studies.storage.run_store import EVENTS, FORMAT, RunStore
 from qgnn.studies.sweep.results import MANIFEST
 
 TABLE, CURVES, FAILURES = "results.csv", "tensorboard", "failures.txt"
@@ -40,15 +39,15 @@ def write_manifest(
         "format": FORMAT,
         "store": os.path.relpath(store.root, folder),
         "runs": [
-            {"id": trial.id, "settings": values, "channel": trial.group.channel} for values, trial in rows
+            {"id": trial.id, "settings": values, "channel": trial.setting(CHANNEL)} for values, trial in rows
         ],
         "controls": controls,
     }
     replace_file(folder / MANIFEST, json.dumps(manifest, default=str))
 
 
-def write_table(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
-    """A line for each finished run: its grid values, the scalars of its summary, and its id."""
+def write_results(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
+    """The curves, and a line for each finished run: its grid values, its summary's scalars and its id."""
     lines = [
         (settings, _scalars(summary), trial.id)
         for settings, trial in rows
@@ -61,6 +60,7 @@ def write_table(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
     for settings, scalars, run_id in lines:
         writer.writerow(map(_cell, [*settings.values(), *map(scalars.get, measures), run_id]))
     replace_file(folder / TABLE, text.getvalue())
+    _copy_curves(folder, store, rows)
 
 
 def write_failures(folder: Path, failures: Sequence[object]) -> None:
@@ -71,7 +71,7 @@ def write_failures(folder: Path, failures: Sequence[object]) -> None:
         (folder / FAILURES).unlink(missing_ok=True)
 
 
-def write_curves(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
+def _copy_curves(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
     """TensorBoard names a run after its folder, so each event file is copied under its grid values."""
     wanted = {
         folder / CURVES / _label(settings, trial.id) / f"{EVENTS}-{trial.id}": store.folder(trial.id) / EVENTS

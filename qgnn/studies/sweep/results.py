@@ -1,14 +1,11 @@
 """Reading a sweep's folder. Only ``Run.load_model`` needs torch."""
 
-from __future__ import annotations
-
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.studies.storage.run_store import CHECKPOINT, FORMAT, RunStore
+from qgnn.studies.storage.run_store import CHECKPOINT, RunStore, read_versioned
 
 MANIFEST = "sweep.json"
 
@@ -25,28 +22,31 @@ class Run:
 
     def load_model(self) -> Any:
         """The trained LightningModule. Refuses a damaged checkpoint, and user's code that has changed."""
-        from qgnn.runs.building import build_model
-        from qgnn.runs.checkpoint import SavedRun
+        from qgnn.runs import RunConfig, SavedRun, build_model
 
         saved = SavedRun.load(self.folder / CHECKPOINT)
         code = saved.code.recall(saved.code.users_settings({"model": self.config["model"]}))
         saved.code.log(code)
         with code.running():
             # From the config: a noiseless run serves every channel, and its checkpoint names only one.
-            model = build_model(self.config)
+            model = build_model(RunConfig.from_dict(self.config))
             saved.load_weights(model)
         code.leave_importable()
         return model
 
 
 def load_runs(folder: str | Path) -> list[Run]:
-    """The finished runs of a sweep, in the order of its grid. The sweep may still be running."""
+    """The finished runs of a sweep, in the order of its grid. The sweep may still be running.
+
+    Example:
+        >>> load_runs("out/demo")[0].settings  # doctest: +SKIP
+        {'model.noise.beta': 0, 'model.seed': 0}
+    """
     manifest = _manifest(Path(folder))
     store = RunStore(Path(folder) / manifest["store"])
     runs = []
     for entry in manifest["runs"]:
-        summary = store.summary(entry["id"])
-        if summary is None:
+        if (summary := store.summary(entry["id"])) is None:
             continue
         config = store.config(entry["id"])
         if entry["channel"] is not None:
@@ -61,19 +61,11 @@ def count_runs(folder: str | Path) -> int:
 
 
 def load_controls(folder: str | Path) -> list[dict[str, Any]]:
-    """Each control's name, setting, train_mse and test_mse, and as ``data`` the grid values of its data."""
+    """Each control's ``name``, ``setting``, scores on each split, and the grid values of its ``data``."""
     return _manifest(Path(folder)).get("controls", [])
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
-    path = folder / MANIFEST
-    try:
-        manifest = json.loads(path.read_bytes())
-        version = manifest["format"]
-    except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{folder} is not a sweep's folder: it has no {MANIFEST}") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"cannot read {path} ({error}); run the sweep again to rewrite it") from error
-    if version != FORMAT:
-        raise InputError(f"{path} has format {version}, and this qgnn reads format {FORMAT}")
+    if (manifest := read_versioned(folder / MANIFEST, "runs", "run the sweep again to rewrite it")) is None:
+        raise InputError(f"{folder} is not a sweep's folder: it has no {MANIFEST}")
     return manifest

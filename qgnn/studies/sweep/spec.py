@@ -1,25 +1,21 @@
 """What a sweep file says: a base config, fixed settings and a grid."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from qgnn.errors import InputError
-from qgnn.runs.config import as_text, find_config, parse_config
+from qgnn.runs import RunConfig, is_member_setting
+from qgnn.runs.config import as_text, find_config
 from qgnn.runs.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
-from qgnn.studies.scheduling.trials import setting_of
 
 MAX_RUNS = 100_000
 _SECTIONS = ("base", "set", "grid")
-# Always numbers, and too many to ask the parser about each.
-_RATES = ("model.noise.beta", "programming.sigma")
 
 
 class _Flag(str):
@@ -34,6 +30,10 @@ class Sweep:
         base: a bundled run config's name, a config file or a config as a mapping.
         settings: dotted keys with the value that every run gets.
         grids: mappings of dotted keys to lists of values. Their runs are united.
+
+    Example:
+        >>> len(Sweep("diabetes", {"trainer.max_epochs": 20}, [{"model.noise.scale": [0, 1, 2]}]))
+        3
     """
 
     base: str | Path | dict[str, Any]
@@ -67,7 +67,11 @@ class Sweep:
             for values in itertools.product(*grid.values()):
                 yield dict(zip(grid, values, strict=True))
 
-    def override(self, overrides: Mapping[str, Any]) -> Sweep:
+    def settings_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        """All of one run's settings. Its grid values come last, to win over a whole block that holds them."""
+        return {key: value for key, value in self.settings.items() if key not in point} | dict(point)
+
+    def override(self, overrides: Mapping[str, Any]) -> Self:
         """Change settings. A key of the grid gets the given list of values, or the one given value."""
         axes = {
             key: value if isinstance(value, list | tuple) else [value]
@@ -77,7 +81,7 @@ class Sweep:
         # The fixed value of a grid key still serves those of several grids that lack the key.
         fixed = {key: value for key, value in overrides.items() if axes.get(key) is not value}
         grids = [{key: axes.get(key, values) for key, values in grid.items()} for grid in self.grids]
-        return Sweep(self.base, {**self.settings, **fixed}, grids)
+        return replace(self, settings={**self.settings, **fixed}, grids=grids)
 
 
 def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Sweep:
@@ -127,7 +131,7 @@ def _interpreted(sweep: Sweep) -> Sweep:
     )
 
 
-def _read(key: str, value: Any, config: Callable[[], dict[str, Any]]) -> Any:
+def _read(key: str, value: Any, config: Callable[[], RunConfig | None]) -> Any:
     if isinstance(value, dict):
         return {name: _read(f"{key}.{name}", item, config) for name, item in value.items()}
     if isinstance(value, list):
@@ -135,22 +139,25 @@ def _read(key: str, value: Any, config: Callable[[], dict[str, Any]]) -> Any:
     if not isinstance(value, Word | _Flag):
         return value
     loaded = load_flag(value, key)
-    if as_text(meaning(loaded)) == value or key.replace(".init_args", "") in _RATES:
+    # Seeds and rates are always numbers, and too many to ask the parser about each.
+    if as_text(meaning(loaded)) == value or is_member_setting(key):
         return meaning(loaded)
-    held = setting_of(config(), key)
+    held = (parsed := config()) and parsed.get(key)
     if isinstance(loaded, Word):
         return str(value) if str(value) in (held if isinstance(held, list) else [held]) else meaning(loaded)
     return str(value) if held == value else _read(key, loaded, config)
 
 
-def _config(sweep: Sweep, point: dict[str, Any]) -> dict[str, Any]:
-    """The config of one run, from its values as they were spelt. Empty if planning is going to refuse it."""
-    settings = {key: value for key, value in sweep.settings.items() if key not in point} | point
-    flags = [f"--{key}={_spelling(value)}" for key, value in settings.items()]
+def _config(sweep: Sweep, point: dict[str, Any]) -> RunConfig | None:
+    """The config of one run, from its values as they were spelt. None if planning is going to refuse it."""
+    settings = sweep.settings_at(point)
+    flags = [f"--{key}={_spelling(value)}" for key, value in settings.items() if not is_member_setting(key)]
     try:
-        return parse_config([sweep.base if isinstance(sweep.base, dict) else find_config(sweep.base)], flags)
+        return RunConfig.parse(
+            [sweep.base if isinstance(sweep.base, dict) else find_config(sweep.base)], flags
+        )
     except InputError:
-        return {}
+        return None
 
 
 def _spelling(value: Any) -> str:

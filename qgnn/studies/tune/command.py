@@ -1,11 +1,8 @@
 """``qgnn tune``."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 import sys
-from typing import Any
 
 from qgnn.studies.sweep.command import add_runner_arguments
 
@@ -21,40 +18,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_runner_arguments(parser)
     parser.add_argument(
         "--choose",
-        choices=["beta", "sigma"],
         default="beta",
-        help="the noise rate (default), or the programming strength for a device fixed at the config's β",
+        help="beta, the noise rate (default), or sigma, the programming strength on the config's own noise",
     )
     parser.add_argument("--values", type=_numbers, metavar="A,B,…", help="the candidates; 0 is always added")
     parser.add_argument("--folds", type=int, default=5, help="folds of the training set (default: 5)")
-    parser.add_argument(
-        "--repeats", type=int, default=2, help="shuffles, each with its own seed (default: 2)"
-    )
+    parser.add_argument("--repeats", type=int, default=2, help="shuffles, each with a new seed (default: 2)")
     parser.epilog = "Any other --key=value changes the config, as for qgnn fit."
     parser.set_defaults(overrides=[])
 
 
 def run(args: argparse.Namespace) -> int:
     from qgnn.runs.layers import Layers
-
-    with Layers("fit", args.config, None, args.overrides).running() as config:
-        return _tune(args, config)
-
-
-def _tune(args: argparse.Namespace, config: dict[str, Any]) -> int:
     from qgnn.studies.scheduling.runner import Runner
-    from qgnn.studies.scheduling.trials import Planner
     from qgnn.studies.tune import output, wording
-    from qgnn.studies.tune.study import Study, run_studies
+    from qgnn.studies.tune.study import tune
     from qgnn.studies.validation.cross_validation import CrossValidation
 
-    runner, planner = Runner(args.out, args.workers, args.scheduler), Planner()
-    validation = CrossValidation(args.folds, args.repeats)
-    study = Study(planner, config, {}, validation, args.choose, args.values)
-    study.check_data(runner)
-    output.check_folder(args.out)
-    with runner:
-        [result] = run_studies([study], planner, runner)
+    runner = Runner(args.out, args.workers, args.scheduler)
+    with Layers("fit", args.config, None, args.overrides).running() as config, runner:
+        given, validation = runner.planner.trial(config, {}), CrossValidation(args.folds, args.repeats)
+        output.check_folder(args.out)
+        result = tune(runner, given, validation, args.choose, args.values or ())
         output.write_result(result, args.out)
     choice = result.choice
     paragraphs = [

@@ -1,14 +1,12 @@
 """The β* that the theory predicts, from measurements on the training set alone."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from qgnn import theory
-from qgnn.studies.tune.search import Scan
+from qgnn.studies.validation.cross_validation import Scan
 
 _PROBES = (0.0, 3e-3, 0.02, 0.1)
 
@@ -25,17 +23,16 @@ class Forecast:
 
 
 def forecast(scan: Scan, target_variance: float, n_train: int) -> Forecast | None:
-    """From d_eff at a few rates and the two errors at β = 0. None if d_eff was not measured.
+    """From d_eff at a few rates and the two errors at β = 0. None without d_eff, or for another metric.
 
     At s = 1 the theory's errors are F⊥ + σ²(1 ∓ d₀/n). So their difference gives σ², and what their mean
     leaves of the targets' variance is F∥. The held-out errors at other rates play no part.
-
-    Args:
-        n_train: the samples that each of the scan's runs trained on.
+    ``n_train`` counts the samples that each of the scan's runs trained on.
     """
     probes = sorted({int(np.abs(np.subtract(scan.values, probe)).argmin()) for probe in _PROBES})
     betas, d_eff = np.array(scan.values)[probes], scan.d_eff[probes]
-    if not (np.isfinite(d_eff).all() and (d_eff[0] > 0).all() and ((betas > 0) & (betas < 1)).any()):
+    measured = np.isfinite(d_eff).all() and (d_eff[0] > 0).all() and ((betas > 0) & (betas < 1)).any()
+    if scan.metric.name != "mse" or not measured:
         return None
     d0 = float(d_eff[0].mean())
     g_eff = int(theory.fit_g_eff(betas, (d_eff / d_eff[0]).mean(axis=1)))

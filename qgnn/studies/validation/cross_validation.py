@@ -1,16 +1,18 @@
-"""Repeated k-fold cross-validation as trials for the runner."""
+"""Repeated k-fold cross-validation along one setting. Nothing here reads a test set."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from qgnn.errors import check_integer
-from qgnn.studies.data.folds import Fold, Partition
+from qgnn.studies.data.folds import Fold, partitions, shares
+from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Trial
-from qgnn.studies.storage.run_store import RunStore
+from qgnn.studies.settings import SEED, Axis, as_loss
+from qgnn.tasks import Metric
 
 MAX_FOLDS, MAX_REPEATS = 100, 100
 
@@ -27,23 +29,78 @@ class CrossValidation:
         check_integer("--repeats", self.repeats, most=MAX_REPEATS)
 
     def all_folds(self) -> list[Fold]:
-        return [
-            Fold(self.folds, repeat, part) for repeat in range(self.repeats) for part in range(self.folds)
+        return [Fold(self.folds, *place) for place in np.ndindex(self.repeats, self.folds)]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """The results of a search. The arrays are (values, folds × repeats), with NaN where a run failed.
+
+    Scores are in ``metric``, under the whole training set's scaling. ``shares`` weights the folds.
+    """
+
+    axis: Axis
+    metric: Metric
+    values: Sequence[float]
+    folds: int
+    shares: np.ndarray
+    held_out: np.ndarray
+    train: np.ndarray
+    d_eff: np.ndarray
+
+    @property
+    def scores(self) -> np.ndarray:
+        """(values,): the mean over the held-out rows."""
+        return np.average(self.held_out, axis=1, weights=self.shares)
+
+    def score(self, value: float) -> float:
+        return float(self.scores[self.values.index(value)])
+
+    @property
+    def best(self) -> float:
+        return self.values[int(np.nanargmin(as_loss(self.metric, self.scores)))]
+
+    def gain(self, value: float, over: float = 0.0) -> tuple[float, float]:
+        """How much better the score is at ``value`` than at ``over``, and the standard error of that.
+
+        Repeats hold out the same samples again, so they do not count as further folds.
+        """
+        differences = self.held_out[self.values.index(over)] - self.held_out[self.values.index(value)]
+        variance = np.cov(differences, aweights=self.shares)
+        return as_loss(self.metric, self.score(over) - self.score(value)), math.sqrt(variance / self.folds)
+
+
+class Search:
+    """A trial at each of ``values`` of one setting: the ``candidates``, and their ``trials`` on the folds."""
+
+    def __init__(
+        self, runner: Runner, base: Trial, key: str, values: Iterable[float], folds: CrossValidation
+    ):
+        self._runner, self._axis, self._folds = runner, Axis(key), folds.all_folds()
+        self.candidates = {value: runner.planner.trial(base, {key: value}) for value in sorted(set(values))}
+        self.trials = [
+            replace(reseeded(trial, (trial.seed or 0) + fold.repeat), fold=fold)
+            for trial in self.candidates.values()
+            for fold in self._folds
         ]
 
-    def trials(self, trial: Trial) -> list[Trial]:
-        return [
-            replace(trial, fold=fold, seed=None if trial.seed is None else trial.seed + fold.repeat)
-            for fold in self.all_folds()
-        ]
+    def scan(self) -> Scan:
+        """Once the runner has computed ``trials``."""
+        samples = self._runner.data.training_set(self.trials[0].group)
+        metric, parts = samples.task.scoring.primary, partitions(samples, self._folds)
+        summaries = [self._runner.store.summary(trial.id) or {} for trial in self.trials]
+        scale: Any = [part.factor(metric) for part in parts]
+        arrays = (
+            np.reshape([summary.get(name, np.nan) for summary in summaries], (-1, len(parts))) * factor
+            for name, factor in {
+                f"test_{metric.name}": scale,
+                f"train_{metric.name}": scale,
+                "d_eff": 1,
+            }.items()
+        )
+        return Scan(self._axis, metric, list(self.candidates), self._folds[0].parts, shares(parts), *arrays)
 
-    def measured(self, trial: Trial, store: RunStore, name: str) -> np.ndarray:
-        """A measurement on each fold. NaN where it failed or was not taken."""
-        summaries = (store.summary(member.id) or {} for member in self.trials(trial))
-        return np.array([summary.get(name, np.nan) for summary in summaries])
 
-    def errors(
-        self, trial: Trial, store: RunStore, parts: Sequence[Partition], name: str = "test_mse"
-    ) -> np.ndarray:
-        """Each fold's MSE, by default the held-out one, under the whole training set's scaling."""
-        return self.measured(trial, store, name) * [part.mse_factor for part in parts]
+def reseeded(trial: Trial, seed: int | None) -> Trial:
+    """The trial from another ``model.seed``, if it stacks."""
+    return trial if trial.seed is None else replace(trial, member=trial.member | {SEED: seed})

@@ -1,7 +1,5 @@
 """The workers of a Dask cluster. They need qgnn installed, and none of this machine's files."""
 
-from __future__ import annotations
-
 import multiprocessing
 import sys
 import threading
@@ -12,15 +10,14 @@ from importlib.metadata import version
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.studies.workers.job import Failed, Parcel, Trained, describe_error, use_one_thread
-from qgnn.studies.workers.local import Crashed, Event
+from qgnn.studies.workers.job import Failed, Job, Message, Trained, describe_error, use_one_thread
 
 _CONNECT_SECONDS = 10
 _ONE_AT_A_TIME = threading.Lock()  # training seeds the process's global generators
 
 
-class ClusterPool:
-    """Dask itself moves the job of a lost worker to another."""
+class ClusterWorkers:
+    """Used as ``LocalWorkers`` are. Dask itself moves the job of a lost worker to another."""
 
     remote = True
 
@@ -44,41 +41,40 @@ class ClusterPool:
         # Jobs in reserve keep new workers busy, and tell an adaptive cluster to grow.
         return len(self._tickets) < 2 * self._workers_now + 2
 
-    def submit(self, ticket: Any, parcel: Parcel) -> None:
+    def submit(self, ticket: Any, job: Job) -> None:
         with warnings.catch_warnings():
             # Data inside the task survives the loss of any worker; scattered data would not.
             warnings.filterwarnings("ignore", "Sending large graph")
-            future = self._client.submit(train_parcel, parcel, version("qgnn"), pure=False)
+            future = self._client.submit(run_on_worker, job, version("qgnn"), pure=False)
         self._tickets[future] = ticket
         self._finished.add(future)
 
-    def events(self) -> list[tuple[Any, Event]]:
+    def messages(self) -> list[tuple[Any, Message]]:
         from distributed import KilledWorker
 
         future = next(self._finished)
         try:
             self._workers_now = len(self._client.nthreads())
-            event = future.result()
+            message = future.result()
         except KilledWorker:
-            event = Crashed("it killed every worker that tried it, perhaps out of memory")
+            message = Failed("it killed every worker that tried it, perhaps out of memory", crashed=True)
         except Exception as error:
             raise InputError(
                 f"the cluster failed ({describe_error(error)}). Its workers need this version of qgnn. "
                 "Finished runs are kept, and the same command goes on from them."
             ) from error
-        return [(self._tickets.pop(future), event)]
+        return [(self._tickets.pop(future), message)]
 
     def close(self) -> None:
         self._client.close()
 
 
-def train_parcel(parcel: Parcel, sender_version: str) -> Trained | Failed:
-    """What a worker runs."""
+def run_on_worker(job: Job, sender_version: str) -> Trained | Failed:
     if sender_version != version("qgnn"):
         raise InputError(f"a worker has qgnn {version('qgnn')}, not {sender_version}")
     with _ONE_AT_A_TIME, _loader_processes_allowed():
         use_one_thread()
-        return parcel.run()
+        return job.run()
 
 
 @contextmanager

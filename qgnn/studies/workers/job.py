@@ -1,13 +1,10 @@
-"""What a worker does: train one stack and hand back each member's files."""
-
-from __future__ import annotations
+"""What a worker is sent, what it does with it, and what it tells the runner."""
 
 import io
 import json
 import pickle
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -16,10 +13,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from qgnn.errors import InputError
-from qgnn.runs import Outcome, train_stack
-from qgnn.studies.storage.run_store import CHECKPOINT, EVENTS, SUMMARY
+from qgnn.noise import CHANNELS
+from qgnn.runs import Outcome, RunConfig, train_stack
+from qgnn.studies.storage.run_store import CHECKPOINT, CONFIG, EVENTS, SUMMARY
 from qgnn.studies.storage.tensorboard_events import encode_curves
+from qgnn.tasks import TASKS
 from qgnn.user_code import UserCode
+
+
+class Progress(NamedTuple):
+    fraction: float
 
 
 class Trained(NamedTuple):
@@ -28,34 +31,49 @@ class Trained(NamedTuple):
 
 class Failed(NamedTuple):
     reason: str
+    crashed: bool = False  # the worker died, which need not be the job's fault
 
 
-@dataclass(frozen=True)
+Message = Progress | Trained | Failed
+
+
 class Job:
-    """A stack's configs, and its data, or None to build that from them."""
+    """Training one stack. A ``datamodule`` of None is built from the configs.
 
-    configs: list[dict[str, Any]]
-    datamodule: pl.LightningDataModule | None
+    It carries the user's ``code``, without which it cannot be unpickled. Dask's upload plugins would
+    give a worker one version of each module, where two jobs may need two.
+    """
 
-
-@dataclass(frozen=True)
-class Parcel:
-    """A pickled job, and the source of the user's code, without which it cannot be unpickled."""
-
-    job: bytes
-    code: UserCode
-
-    @classmethod
-    def pack(cls, job: Job, code: UserCode) -> Parcel:
-        return cls(cloudpickle.dumps(job), code)
+    def __init__(
+        self, configs: Sequence[RunConfig], datamodule: pl.LightningDataModule | None, code: UserCode
+    ) -> None:
+        channels = {name: channel for config in configs for name, channel in channels_of(config).items()}
+        self._code, self._pickled = (
+            code,
+            cloudpickle.dumps((channels, tasks_of(configs[0]), configs, datamodule)),
+        )
 
     def run(self, on_epoch: Callable[[int, int], None] | None = None) -> Trained | Failed:
         try:
-            with self.code.running():
-                job: Job = pickle.loads(self.job)
-                return Trained(list(map(_files, train_stack(job.configs, job.datamodule, on_epoch))))
+            with self._code.running():
+                channels, tasks, configs, datamodule = pickle.loads(self._pickled)
+                CHANNELS.update(channels)
+                TASKS.update(tasks)
+                return Trained(list(map(_files, configs, train_stack(configs, datamodule, on_epoch))))
         except Exception as error:
             return Failed(describe_error(error))
+
+
+def channels_of(config: RunConfig) -> dict[str, Any]:
+    """The channels that a config names. A worker may never have seen their classes."""
+    noise = config.noise
+    names = [noise.channel, *(rule["channel"] for rule in noise.rules or ())] if noise else []
+    return {name: CHANNELS[name] for name in names}
+
+
+def tasks_of(config: RunConfig) -> dict[str, Any]:
+    """Likewise the task, if it names one."""
+    return {name: task for name, task in TASKS.items() if name == config.get("data.task")}
 
 
 def use_one_thread() -> None:
@@ -74,10 +92,11 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}{place}"
 
 
-def _files(outcome: Outcome) -> dict[str, bytes]:
+def _files(config: RunConfig, outcome: Outcome) -> dict[str, bytes]:
     buffer = io.BytesIO()
     torch.save(outcome.checkpoint, buffer)
     return {
+        CONFIG: json.dumps(config.as_dict()).encode(),
         CHECKPOINT: buffer.getvalue(),
         EVENTS: encode_curves(outcome.curves),
         SUMMARY: json.dumps(outcome.summary).encode(),

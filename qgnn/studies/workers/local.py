@@ -1,6 +1,4 @@
-"""Worker processes on this machine, and what a pool of workers tells the runner."""
-
-from __future__ import annotations
+"""Worker processes on this machine."""
 
 import contextlib
 import multiprocessing
@@ -11,42 +9,14 @@ import threading
 import time
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
-from qgnn.studies.workers.job import Failed, Parcel, Trained, use_one_thread
+from qgnn.studies.workers.job import Failed, Job, Message, Progress, use_one_thread
 
 _PROGRESS_INTERVAL = 0.5
 
 
-class Progress(NamedTuple):
-    fraction: float
-
-
-class Crashed(NamedTuple):
-    """The worker died, which need not be the job's fault."""
-
-    reason: str
-
-
-Event = Progress | Trained | Failed | Crashed
-
-
-class Pool(Protocol):
-    size: int
-    remote: bool
-    """Whether the workers cannot read this machine's files."""
-
-    def has_room(self) -> bool: ...
-
-    def submit(self, ticket: Any, parcel: Parcel) -> None: ...
-
-    def events(self) -> list[tuple[Any, Event]]:
-        """Wait for news of the submitted jobs, each given with its ticket."""
-
-    def close(self) -> None: ...
-
-
-class LocalPool:
+class LocalWorkers:
     """Up to ``size`` single-threaded processes, which outlive their jobs but never their parent.
 
     The standard library's pools cannot tell which job a dead worker held, and give up on all the others.
@@ -63,15 +33,16 @@ class LocalPool:
     def has_room(self) -> bool:
         return len(self._tickets) < self.size
 
-    def submit(self, ticket: Any, parcel: Parcel) -> None:
+    def submit(self, ticket: Any, job: Job) -> None:
         idle = (pipe for pipe in self._processes if pipe not in self._tickets)
         pipe = next(idle, None) or self._start_worker()
         self._tickets[pipe] = ticket
-        # A dead worker shows up in events(). Pipe.send would move tensors to shared memory.
+        # A dead worker shows up in messages(). Pipe.send would move tensors to shared memory.
         with contextlib.suppress(ConnectionError):
-            pipe.send_bytes(pickle.dumps(parcel))
+            pipe.send_bytes(pickle.dumps(job))
 
-    def events(self) -> list[tuple[Any, Event]]:
+    def messages(self) -> list[tuple[Any, Message]]:
+        """Wait for news of the submitted jobs, each given with its ticket."""
         ready = wait(list(self._tickets))
         return [
             (ticket, self._receive(pipe)) for pipe, ticket in list(self._tickets.items()) if pipe in ready
@@ -81,16 +52,16 @@ class LocalPool:
         for pipe in list(self._processes):
             self._stop_worker(pipe)
 
-    def _receive(self, pipe: Connection) -> Event:
+    def _receive(self, pipe: Connection) -> Message:
         try:
-            event = pipe.recv()
+            message = pipe.recv()
         except (EOFError, OSError):
             code = self._stop_worker(pipe)
             hint = ", perhaps out of memory" if code == -9 else ""
-            event = Crashed(f"its worker died (exit code {code}{hint})")
-        if not isinstance(event, Progress):
+            message = Failed(f"its worker died (exit code {code}{hint})", crashed=True)
+        if not isinstance(message, Progress):
             del self._tickets[pipe]
-        return event
+        return message
 
     def _start_worker(self) -> Connection:
         ours, theirs = self._context.Pipe()

@@ -65,7 +65,7 @@ def write_sweep(folder, runs, missing=0, controls=()):
         for run in runs
     }
     folder.mkdir(parents=True, exist_ok=True)
-    RunStore(folder).add(files)
+    RunStore(folder).add(list(files), list(files.values()))
     entries = [{"id": run.id, "settings": run.settings, "channel": None} for run in runs]
     entries += [{"id": "failed", "settings": {}, "channel": None}] * missing
     manifest = {"format": FORMAT, "store": ".", "runs": entries, "controls": list(controls)}

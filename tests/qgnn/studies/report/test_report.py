@@ -17,7 +17,7 @@ RIDGE = {"name": "Ridge", "setting": "alpha 1", "train_mse": 0.125, "test_mse": 
 
 def blocks_of(kind, runs, **options):
     lead, sections = compose_report(runs, **options)
-    blocks = [*lead, *(block for section in sections for block in section.blocks)]
+    blocks = [*lead, *(block for _, own in sections for block in own)]
     return [block for block in blocks if isinstance(block, kind)]
 
 
@@ -76,7 +76,8 @@ def test_figures_have_units_a_place_for_zero_and_the_channels_colours():
     assert ax.get_xlim()[0] < 0
     assert ax.get_xticklabels()[0].get_text() == "0"
     lines = {line.get_label(): line for line in ax.lines}
-    assert lines["depolarizing"].get_color().upper() == style.CHANNEL_COLOURS["depolarizing"]
+    assert lines["depolarizing"].get_color().upper() == "#0072B2"
+    assert lines["phase damping"].get_color().upper() == "#CC79A7"
     expected = [1.01 * summary_of({CHANNEL: "depolarizing", BETA: beta})["test_mse"] for beta in RATES]
     assert list(lines["depolarizing"].get_ydata()) == pytest.approx(expected)
     assert list(lines["Ridge"].get_ydata()) == [0.25, 0.25]

@@ -10,8 +10,8 @@ from qgnn.studies.report import style
 from qgnn.studies.report.curves import arrange
 from qgnn.studies.report.page import Picture
 from qgnn.studies.reproduce import plan as planning
-from qgnn.studies.reproduce.exhibits import show
-from qgnn.studies.reproduce.plan import EXHIBITS, PCQM_FILE, PCQM_SWEEP, cut_down, make_plan
+from qgnn.studies.reproduce.exhibits import EXHIBITS, show
+from qgnn.studies.reproduce.plan import PCQM_FILE, PCQM_SWEEP, cut_down, make_plan
 from qgnn.studies.scheduling.trials import Planner
 from qgnn.studies.sweep import engine
 from qgnn.studies.sweep.spec import load_sweep
@@ -73,7 +73,7 @@ def test_figures_share_their_runs():
     assert len(ids["fig11"] & ids["fig10"]) == len(ids["fig11"]) // 2
 
 
-@pytest.mark.parametrize("name", EXHIBITS[:-1])
+@pytest.mark.parametrize("name", list(EXHIBITS)[:-1])
 @pytest.mark.filterwarnings("error")
 def test_every_figure_draws_on_labelled_axes(name):
     (picture,) = show(name, arrange(runs_of(cut_down(load_sweep(name)))))

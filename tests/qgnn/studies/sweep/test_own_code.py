@@ -9,7 +9,7 @@ import torch
 
 from qgnn.errors import InputError
 from qgnn.studies.scheduling import trials
-from qgnn.studies.scheduling.runner import Runner
+from qgnn.studies.scheduling.loaded_data import LoadedData
 from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.sweep.results import load_runs
 from qgnn.studies.sweep.spec import Sweep
@@ -112,14 +112,14 @@ def test_helpers_and_loader_processes_work_on_a_cluster(tmp_path, monkeypatch, l
     forget_imports_from(project)
 
 
-def test_a_parcel_needs_none_of_the_users_files(project):
+def test_a_job_needs_none_of_the_users_files(project):
     config = run_config(circuit_model(), "nets.Rows")
     expected = swept(config).folder.joinpath("summary.json").read_bytes()
-    parcel = pickle.dumps(Runner(Path("out"))._parcel([trials.Planner().trial(config, {})], remote=True))
+    job = pickle.dumps(LoadedData().job([trials.Planner().trial(config, {})], remote=True))
     for name in FILES:
         Path(name).unlink()
     forget_imports_from(project)
-    assert pickle.loads(parcel).run().files[0]["summary.json"] == expected
+    assert pickle.loads(job).run().files[0]["summary.json"] == expected
 
 
 def test_a_stored_config_as_the_base_brings_its_own_code(project, monkeypatch):

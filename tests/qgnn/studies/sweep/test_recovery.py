@@ -21,7 +21,8 @@ from tests.qgnn.studies.small import BETA, CHANNEL, SEED, SIGMA, SMALL, read_tab
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked on Linux only")
 
-SWEEPS = {"": small_sweep({CHANNEL: ["depolarizing", "bit_flip"], BETA: [0.01, 0.1], SEED: [0, 1]})}
+# These two channels train as two stacks.
+SWEEPS = {"": small_sweep({CHANNEL: ["amplitude_damping", "bit_flip"], BETA: [0.01, 0.1], SEED: [0, 1]})}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def before_training(monkeypatch, action):
 
     def patched(configs, *arguments):
         for config in configs:
-            action(config["model"]["init_args"])
+            action(config.model.init_args)
         return train(configs, *arguments)
 
     monkeypatch.setattr(job, "train_stack", patched)

@@ -14,7 +14,7 @@ from qgnn import QuantumRegressor
 from qgnn.cli import main
 from qgnn.studies.data.folds import Fold
 from qgnn.studies.validation import controls
-from qgnn.studies.validation.ridge import ridge_control
+from qgnn.studies.validation.classical import classical_controls
 from tests.qgnn.studies.small import OWN_CODE, SMALL, own_config, write_rows
 
 FLAGS = [f"--{key}={value}" for key, value in SMALL.items()]
@@ -128,6 +128,8 @@ def test_a_classical_model_on_its_own_datamodule_can_only_tune_sigma(tmp_path, m
         ("--folds=1", "--folds"),
         ("--folds=7", "too few"),
         ("--values=2", "beta"),
+        ("--model.noise.scale=0", "scale is 0"),
+        ("--choose=lr", "beta, sigma"),
         ("--data.n_trian=5", "n_trian"),
     ],
 )
@@ -140,7 +142,7 @@ def test_bad_settings_are_refused(tmp_path, capsys, flag, message):
 def test_ridge_on_molecules_uses_morgan_counts():
     data = QM9DataModule(n_train=30, n_test=20)
     train, test = data.samples("train"), data.samples("test")
-    control = ridge_control(train, test, [Fold(3, 0, part) for part in range(3)])
+    _, control = classical_controls(train, test, [Fold(3, 0, part) for part in range(3)])
     generator = GetMorganGenerator(radius=2, fpSize=2048)
     x, x_test = (
         np.array(

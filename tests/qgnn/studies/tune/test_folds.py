@@ -10,10 +10,10 @@ from sklearn.linear_model import Ridge
 from datamodules import QM9DataModule, SmilesDataModule, TableDataModule
 from qgnn import QuantumGNN
 from qgnn.cli import main
-from qgnn.runs import resolve_config, train_stack
+from qgnn.runs import load_config, train_stack
 from qgnn.studies.data.folds import Fold, FoldsDataModule
 from qgnn.studies.validation import controls
-from qgnn.studies.validation.ridge import mean_control, ridge_control
+from qgnn.studies.validation.classical import classical_controls
 
 FOLDS = [Fold(3, 0, part) for part in range(3)]
 SIZES = [9, 4, 3, 2, 1, 1]
@@ -61,7 +61,7 @@ def test_unequal_folds_score_as_fits_on_their_own_files_do(tmp_path, monkeypatch
         for name, rows in (("path", kept), ("test_path", held_out)):
             np.savetxt(tmp_path / name, raw[rows], delimiter=",", header="a,b,y", comments="")
             settings[f"data.{name}"] = str(tmp_path / name)
-        [alone] = train_stack([resolve_config("table", settings)])
+        [alone] = train_stack([load_config("table", settings)])
         errors.append(alone.summary["test_mse"] * (np.ptp(raw[kept, 2]) / np.ptp(raw[:, 2])) ** 2)
     sizes = [len(held_out) for _, held_out in parts]
     assert sorted(sizes) == [5, 6, 9]
@@ -72,7 +72,7 @@ def test_unequal_folds_score_as_fits_on_their_own_files_do(tmp_path, monkeypatch
 def test_the_controls_are_scaled_inside_each_fold_and_count_each_row_once(tmp_path):
     data, raw = grouped_table(tmp_path / "all.csv")
     train = data.samples("train")
-    ridge, y = ridge_control(train, None, FOLDS), train.targets.numpy()
+    (mean, ridge), y = classical_controls(train, None, FOLDS), train.targets.numpy()
     by_ridge, by_mean = np.empty(len(y)), np.empty(len(y))
     for kept, held_out in members_rows(data):
         x = np.pi * ((raw - raw[kept].min(0)) / np.ptp(raw[kept], axis=0))[:, :2].clip(0, 1)
@@ -81,12 +81,12 @@ def test_the_controls_are_scaled_inside_each_fold_and_count_each_row_once(tmp_pa
         )
         by_mean[held_out] = y[kept].mean()
     assert ridge["cv_mse"] == pytest.approx(np.mean((by_ridge - y) ** 2), rel=1e-9)
-    assert mean_control(train, None, FOLDS)["cv_mse"] == pytest.approx(np.mean((by_mean - y) ** 2))
+    assert mean["cv_mse"] == pytest.approx(np.mean((by_mean - y) ** 2))
 
 
 def test_each_member_starts_at_its_own_mean():
     train = QM9DataModule(heavy_atoms=4, n_train=12, pool=12, n_test=4).samples("train")
-    config = resolve_config("qm9_ha8", {"trainer.max_epochs": 1, "optimizer.lr": 0})
+    config = load_config("qm9_ha8", {"trainer.max_epochs": 1, "optimizer.lr": 0})
     outcomes = train_stack([config] * 3, FoldsDataModule(train, None, FOLDS, None))
     biases = [outcome.checkpoint["state_dict"]["readout.bias0"].item() for outcome in outcomes]
     assert biases == pytest.approx([train.targets[fold.rows(12)[0]].mean().item() for fold in FOLDS])
@@ -97,7 +97,7 @@ def test_each_members_checkpoint_has_its_folds_scaling(tmp_path):
     data = SmilesDataModule(str(tmp_path / "m.csv"), "y", test_fraction=0)
     y, config = (
         np.array([r.target for r in data.records("train")]),
-        resolve_config("smiles", {"trainer.max_epochs": 1}),
+        load_config("smiles", {"trainer.max_epochs": 1}),
     )
     outcomes = train_stack([config] * 3, FoldsDataModule(data.samples("train"), None, FOLDS, None))
     for fold, outcome in zip(FOLDS, outcomes, strict=True):

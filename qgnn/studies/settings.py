@@ -1,0 +1,87 @@
+"""What studies vary and compare: a dotted setting as an axis or a label, and a metric's direction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from qgnn.tasks import Metric
+
+NOISE = "model.noise."
+BETA, CHANNEL, SEED, SIGMA = "model.noise.beta", "model.noise.channel", "model.seed", "programming.sigma"
+_SYMBOLS = {BETA: "β", SIGMA: "σ"}
+_LABELS = {
+    BETA: "Noise rate β",
+    SIGMA: "Programming strength σ",
+    "model.noise.scale": "Noise scale",
+    "model.noise.readout_error": "Readout error",
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The setting along x. One whose values are not numbers has ``names``, and x counts through them.
+
+    Example:
+        >>> Axis("model.noise.rules.0.beta").symbol
+        'rules.0.beta'
+    """
+
+    key: str
+    names: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return _LABELS.get(self.key, self.key)
+
+    @property
+    def symbol(self) -> str:
+        return _SYMBOLS.get(self.key, self.key.removeprefix(NOISE))
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether it is a strength of noise, so that its 0 is what other values are set against."""
+        return not self.names and self.key.startswith((NOISE, SIGMA))
+
+    def text(self, x: float) -> str:
+        return self.names[int(x)] if self.names else f"{x:g}"
+
+
+def describe(settings: Mapping[str, Any]) -> str:
+    """A label from dotted keys and their values.
+
+    Example:
+        >>> describe({"model.noise.channel": "bit_flip", "data.n_train": 80})
+        'bit flip, n_train = 80'
+    """
+    endings = [key.rpartition(".")[2] for key in settings]
+    parts = []
+    for (key, value), ending in zip(settings.items(), endings, strict=True):
+        name = Axis(key).symbol if Axis(key).is_noise or endings.count(ending) > 1 else ending
+        parts.append(value_text(key, value) if key == CHANNEL else f"{name} = {value_text(key, value)}")
+    return ", ".join(parts)
+
+
+def value_text(key: str, value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return str(value).replace("_", " ") if key == CHANNEL else str(value)
+
+
+def flatten(node: Any, key: str = "") -> dict[str, Any]:
+    """Dotted keys as users write them: without ``init_args``, and with the rules of a list by number."""
+    if isinstance(node, list) and node and isinstance(node[0], Mapping):
+        node = dict(enumerate(node))
+    if not isinstance(node, Mapping) or (key and not node):
+        return {key.replace(".init_args", "").removeprefix("."): node}
+    return {
+        name: leaf for part, child in node.items() for name, leaf in flatten(child, f"{key}.{part}").items()
+    }
+
+
+def as_loss(metric: Metric, scores: Any) -> Any:
+    """The scores, negated if higher is better, so that the lowest is the best."""
+    return -scores if metric.higher_is_better else scores
+
+
+def is_seed(key: str) -> bool:
+    return "seed" in key.rpartition(".")[2].split("_")
