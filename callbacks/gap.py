@@ -14,9 +14,6 @@ class GeneralizationGap(Measurement):
 
     gen_gap is how much worse the test split scores than the training split, as test MSE − train MSE.
     Without a test split the validation split takes its place. All are (members,), in the data's scaled units.
-
-    Example:
-        >>> trainer = pl.Trainer(callbacks=[GeneralizationGap(every_n_epochs=10)], logger=False)
     """
 
     def measure(self, trainer: pl.Trainer, final: bool) -> None:

@@ -1,7 +1,5 @@
 """When measurements are taken, and where their results go."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +11,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import SplitReader
 from qgnn.errors import InputError, check_integer
+from qgnn.internals.of_lightning import epochs_done
 from qgnn.models import members_of
 
 _AUTOMATIC_COUNT = 10
@@ -56,7 +55,7 @@ class Measurement(pl.Callback):
         return max(1, trainer.max_epochs // _AUTOMATIC_COUNT)
 
     def is_due(self, trainer: pl.Trainer, final: bool) -> bool:
-        done = _epochs_done(trainer)
+        done = epochs_done(trainer)
         if self._measured_at == (done, trainer.global_step):
             return False
         if final or done in self.epochs:
@@ -71,7 +70,7 @@ class Measurement(pl.Callback):
         for name, values in scalars.items():
             if not np.isfinite(values).all():
                 raise InputError(f"{name} is not finite at step {trainer.global_step}; lower optimizer.lr")
-        done, step = self._measured_at = _epochs_done(trainer), trainer.global_step
+        done, step = self._measured_at = epochs_done(trainer), trainer.global_step
         self.latest = dict(results)
         if trainer.state.fn == "fit":
             values_by_name = {name: values.tolist() for name, values in scalars.items()}
@@ -113,10 +112,6 @@ class Measurement(pl.Callback):
             self.members = members_of(trainer.lightning_module)
             with _undisturbed(trainer.lightning_module):
                 self.measure(trainer, final)
-
-
-def _epochs_done(trainer: pl.Trainer) -> int:
-    return trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
 
 
 @contextmanager

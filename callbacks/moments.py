@@ -1,7 +1,5 @@
 """One pass over the Jacobian of the training predictions, in bounded memory."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

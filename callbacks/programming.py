@@ -1,7 +1,5 @@
 """Noise on the parameters themselves."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,7 +25,7 @@ class NoiseProgramming(pl.Callback):
     ) -> None:
         """
         Args:
-            sigma: The strength σ; for a stack, one for all members or one each.
+            sigma: The strength σ, in radians for a gate's angle; for a stack, one for all or one each.
             seed: Seeds the stream. By default the model's seed, or torch's for a model without one.
             readout: Also perturb the classical parameters of a model that has a circuit.
         """

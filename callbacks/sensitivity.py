@@ -1,7 +1,5 @@
 """The two measurements made from J, the Jacobian of the training predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +56,7 @@ class EffectiveDimension(_JacobianMeasurement):
     """``d_eff`` = Σⱼ λⱼ / (λⱼ + regulariser), over the ``eigenvalues`` λ of JᵀJ / n.
 
     ``d_eff_circuit`` is the same from the circuit's columns of J, for a model that has a circuit.
+    Both are (members,) numbers of directions, and the eigenvalues are (members, min(samples, parameters)).
     """
 
     def __init__(
@@ -113,7 +112,7 @@ class EffectiveDimension(_JacobianMeasurement):
 
 
 class OutputGradientNorm(_JacobianMeasurement):
-    """``gamma``, γᵢ = √(meanₐ Jₐᵢ²) for each trainable parameter i, and its mean ``gamma_mean``."""
+    """``gamma``, γᵢ = √(meanₐ Jₐᵢ²) as (members, parameters), and its (members,) mean ``gamma_mean``."""
 
     def results(self, trainer: pl.Trainer, moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {"gamma_mean": moments["gamma"].mean(axis=1), "gamma": moments["gamma"]}

@@ -1,7 +1,5 @@
 """A datamodule made of three parts: a source of records, a way to split them, and a way to scale them."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +28,6 @@ class _Served:
     draw: Draw
     history: History
     samples: dict[Split, Samples | None]
-    dropped: int
 
 
 class AssembledDataModule(SplitDataModule):
@@ -59,11 +56,6 @@ class AssembledDataModule(SplitDataModule):
     @property
     def scaling(self) -> Scaling | None:  # type: ignore[override]
         return self._served.history.scaling
-
-    @property
-    def dropped(self) -> int:
-        """The number of bad rows that were left out."""
-        return self._served.dropped
 
     def _serve(self, history: History | None, fitting: bool) -> None:
         # A model that has only taken over the history of this very draw needs no other.
@@ -108,7 +100,7 @@ class AssembledDataModule(SplitDataModule):
             history = History(scaling, task=task)
         samples = {split: samples_from(draw.splits[split], history, draw.keys[split]) for split in SPLITS}
         after = history.followed_by(History(None, draw.remembered))
-        return _Served(draw, after, samples, contents.dropped + draw.dropped)
+        return _Served(draw, after, samples)
 
     def _read(self, features: tuple[str, ...]) -> Contents:
         if features not in self._contents:

@@ -1,7 +1,5 @@
 """Numbers as they are written in the cells of a table."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable, Sequence

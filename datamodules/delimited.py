@@ -1,7 +1,5 @@
 """CSV and TSV files as people save them, read a row at a time."""
 
-from __future__ import annotations
-
 import csv
 import logging
 import re

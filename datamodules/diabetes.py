@@ -1,7 +1,5 @@
 """The diabetes study of Efron, Hastie, Johnstone and Tibshirani, as scikit-learn ships it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
@@ -76,6 +74,12 @@ class DiabetesDataModule(AssembledDataModule):
         batch_size: None for full-batch training.
         n_val: validation rows, which follow the training rows.
         features: any of age, sex, bmi, bp and s1 to s6. None for bmi and s5.
+
+    Example:
+        Training features lie in [0, π] and targets in [−1, 1].
+
+        >>> DiabetesDataModule().samples("train").inputs.shape
+        torch.Size([40, 2])
     """
 
     _splitter: _PaperSplit

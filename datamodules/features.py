@@ -1,7 +1,5 @@
 """Which columns of a table are its features, when the user does not list them."""
 
-from __future__ import annotations
-
 import logging
 import re
 from collections.abc import Iterable

@@ -43,6 +43,10 @@ def featurize(smiles: str) -> Data:
         A PyG ``Data`` with ``x`` (atoms, 5): atomic number, heavy-atom degree, hydrogens, aromatic flag and
         hybridisation (1, 2, 3 for sp, sp², sp³, else 0); ``edge_index`` (2, bonds), each bond once as i < j;
         ``edge_type`` (bonds,): 0 single, 1 aromatic, 2 double, 3 triple; and the canonical ``smiles``.
+
+    Example:
+        >>> featurize("OCC").x[:, 0].tolist()
+        [6, 6, 8]
     """
     # Imported here so that selecting molecules from a file does not load torch.
     from qgnn.data.molecules import as_graph

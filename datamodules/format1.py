@@ -1,7 +1,5 @@
 """Working out the training rows of a checkpoint of format 1, which does not list them."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from datamodules.records import Contents, Source, fit_scaling, is_training_table, samples_from

@@ -1,7 +1,5 @@
 """Which reader a file gets, by the end of its name."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The split of a user's own records: by seeded shares, except where a trained model has met them before."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -121,7 +119,7 @@ class FractionSplit(Splitter):
             raise InputError(f"{what} is also in the training data{where}")
 
         items = ((record.origin, row) for row, record in enumerate(records))
-        draw.splits["test"], draw.dropped = valid_records(items, unseen, self.drop_invalid)
+        draw.splits["test"] = valid_records(items, unseen, self.drop_invalid)
         draw.keys["test"] = keys[~tied & ~repeated]
 
 

@@ -1,7 +1,5 @@
 """Any PyG data set of molecules."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,17 +71,15 @@ class _Items(Source):
     drop_invalid: bool
 
     def read(self, features: tuple[str, ...]) -> Contents:
-        records, dropped = self._read("data.dataset", self.dataset)
-        if self.test_dataset is None:
-            return Contents(records, dropped=dropped)
-        test, more = self._read("data.test_dataset", self.test_dataset)
-        return Contents(records, test=test, dropped=dropped + more)
+        records = self._read("data.dataset", self.dataset)
+        test = None if self.test_dataset is None else self._read("data.test_dataset", self.test_dataset)
+        return Contents(records, test=test)
 
     def files(self) -> list[Path]:
         paths = [path for dataset in (self.dataset, self.test_dataset) for path in _processed_paths(dataset)]
         return [path for path in paths if path.is_file()]
 
-    def _read(self, setting: str, dataset: Any) -> tuple[list[Record], int]:
+    def _read(self, setting: str, dataset: Any) -> list[Record]:
         if not len(dataset):
             raise InputError(f"{setting} is empty")
         items = ((f"{setting}, item {index}", dataset[index]) for index in range(len(dataset)))

@@ -1,7 +1,5 @@
 """SMILES lists and SD files, as tables whose first column is the SMILES."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path

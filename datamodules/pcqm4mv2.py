@@ -1,14 +1,12 @@
 """PCQM4Mv2, by Hu, Fey, Ren, Nakata, Dong and Leskovec, in OGB's folder layout."""
 
-from __future__ import annotations
-
 import logging
 from functools import partial
 from pathlib import Path
 
 from datamodules import pcqm4mv2_download
+from datamodules.molecule_protocol import PoolDataModule, PoolSource, PoolSplit
 from datamodules.pcqm4mv2_selection import cached_selection
-from datamodules.pool import PoolDataModule, PoolSource, PoolSplit
 from datamodules.selection import Selection
 
 logger = logging.getLogger(__name__)

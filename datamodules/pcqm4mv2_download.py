@@ -1,7 +1,5 @@
 """Finding PCQM4Mv2's table, and fetching it with ogb when it is missing."""
 
-from __future__ import annotations
-
 import socket
 import sys
 import zipfile

@@ -1,7 +1,5 @@
 """Selecting molecules of one size from PCQM4Mv2's 3.7 million rows, once for each file."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import hashlib

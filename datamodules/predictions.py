@@ -1,7 +1,5 @@
 """The CSV of predictions: every input row in its place, with a value or a reason."""
 
-from __future__ import annotations
-
 import csv
 import logging
 from collections import Counter
@@ -17,7 +15,7 @@ from tqdm import tqdm
 
 from datamodules.assembled import AssembledDataModule
 from datamodules.cells import is_number
-from datamodules.files import FileSource, RowParser
+from datamodules.file_source import FileSource, RowParser
 from datamodules.formats import open_table
 from datamodules.reader import Row, TableReader
 from qgnn.data import declared_task, take

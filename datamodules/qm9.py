@@ -1,13 +1,11 @@
 """QM9, by Ramakrishnan, Dral, Rupp and von Lilienfeld, from the table that ships with this package."""
 
-from __future__ import annotations
-
 import lzma
 from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 
-from datamodules.pool import PoolDataModule, PoolSource, PoolSplit
+from datamodules.molecule_protocol import PoolDataModule, PoolSource, PoolSplit
 from datamodules.selection import Selection
 
 TABLE = Path(__file__).with_name("qm9.csv.xz")
@@ -25,6 +23,10 @@ class QM9DataModule(PoolDataModule):
         split_seed: seeds the draw.
         batch_size: None for full-batch training.
         n_val: validation molecules, from outside the pool and the test set.
+
+    Example:
+        >>> QM9DataModule(n_train=16, n_test=10).samples("train").targets.shape
+        torch.Size([16])
     """
 
     def __init__(

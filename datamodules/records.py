@@ -33,7 +33,6 @@ class Contents(NamedTuple):
     records: Sequence[Record]
     features: tuple[str, ...] = ()
     test: Sequence[Record] | None = None
-    dropped: int = 0
 
 
 class Source:
@@ -99,8 +98,8 @@ def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
 
 def valid_records(
     items: Iterable[tuple[str, Item]], convert: Callable[[Item], tuple[Any, ...]], drop_invalid: bool
-) -> tuple[list[Record], int]:
-    """The records of (origin, item) pairs, and the number dropped. Unless asked to drop, a bad one stops."""
+) -> list[Record]:
+    """The records of (origin, item) pairs. Unless asked to drop, a bad one stops."""
     records, dropped, first_fault = [], 0, ""
     for origin, item in items:
         try:
@@ -116,7 +115,7 @@ def valid_records(
         )
     if dropped:
         logger.warning("Dropped %d of %d rows. The first is %s", dropped, dropped + len(records), first_fault)
-    return records, dropped
+    return records
 
 
 def _are_molecules(records: Sequence[Record]) -> bool:

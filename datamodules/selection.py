@@ -1,7 +1,5 @@
 """Which rows of a public set of molecules may be drawn."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,14 +1,12 @@
 """A user's file of SMILES."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from datamodules.assembled import MinMax
 from datamodules.featurisation import graph_within
-from datamodules.files import FileSource, RowParser
+from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
 from datamodules.predictions import FileDataModule
 from datamodules.reader import FileFormat, TableReader
@@ -18,6 +16,8 @@ from qgnn.errors import check_integer
 
 class SmilesDataModule(FileDataModule):
     """Molecules and a target from a CSV, TSV, SMI or SD file. No molecule is in two splits.
+
+    A batch is a PyG ``Batch`` of ``featurize`` graphs, with (molecules,) targets as ``y``.
 
     Args:
         path: the file.

@@ -1,7 +1,5 @@
 """What it is to split records, and the splits of the bundled data sets, whose positions are fixed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -22,7 +20,6 @@ class Draw:
     keys: dict[Split, np.ndarray] = field(default_factory=dict)
     remembered: dict[str, np.ndarray] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    dropped: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class FixedSplit(Splitter):
             known = history.trained_on(keys, ties)
             if split == "train" and history.rows and not fitting and not np.isin(keys[:, ROW], trained).all():
                 draw.notes.append(
-                    "train_mse and gen_gap are those of this split, not of the model's training"
+                    "The training scores and gen_gap are those of this split, not of the model's training"
                 )
             if split != "train" and known.any():
                 if known.all():

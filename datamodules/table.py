@@ -1,7 +1,5 @@
 """A user's table of numbers."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +9,7 @@ import numpy as np
 
 from datamodules.assembled import MinMax
 from datamodules.features import default_features
-from datamodules.files import FileSource, RowParser
+from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
 from datamodules.predictions import FileDataModule
 from datamodules.reader import FileFormat, Row, TableReader, listed
@@ -23,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 class TableDataModule(FileDataModule):
     """Numeric features and a target from a CSV or TSV file, scaled by the training rows' ranges.
+
+    A batch is (samples, features) angles in [0, π] with (samples,) targets. docs/data.md has an example.
 
     Args:
         path: the file.

@@ -1,6 +1,11 @@
 """The finite-noise theory: how a rate β at g noisy locations cuts a model's complexity.
 
 Arguments broadcast against each other, and scalars give scalars. docs/theory.md has the background.
+Rates and purities lie in [0, 1]. Variances and MSEs are in the square of the target's unit.
+
+Example:
+    >>> purity([0, 0.001, 0.01], 126).round(3)
+    array([1.   , 0.79 , 0.269])
 """
 
 import numpy as np

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -121,6 +122,8 @@ class SplitDataModule(pl.LightningDataModule):
     def val_dataloader(self) -> Batches | list[Batches]:
         self.follow_trainer()
         if self.samples("val") is None and not (self.trainer and self.trainer.state.fn == "validate"):
+            # Lightning has no other way to hear that there is no loader.
+            warnings.filterwarnings("ignore", "Total length of `list` across ranks is zero")
             return []
         return Batches(self._required("val"), subsets=self.member_rows("val"))
 

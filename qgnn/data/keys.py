@@ -3,8 +3,6 @@
 The keys of n rows are an (n, 3) int64 array, whose columns are ``ROW``, ``INPUTS`` and ``GROUP``.
 """
 
-from __future__ import annotations
-
 import math
 import struct
 from collections import Counter

@@ -1,7 +1,5 @@
 """Serving float64 data to a network of another precision."""
 
-from __future__ import annotations
-
 import copy
 from typing import Any
 

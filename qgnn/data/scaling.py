@@ -1,7 +1,5 @@
 """Min-max scaling of a table, kept as plain data so that a checkpoint can carry it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self

@@ -171,6 +171,17 @@ def record_hyperparameters(module: Any, settings: dict[str, Any]) -> None:
     module._hparams_initial.update(settings)
 
 
+def cli_optimizer(module: pl.LightningModule) -> Any:
+    """The optimizer that LightningCLI has made for the module before its ``setup``, if it has."""
+    bound = getattr(vars(module).get("configure_optimizers"), "__func__", None)
+    return getattr(bound, "keywords", {}).get("optimizer")
+
+
+def epochs_done(trainer: pl.Trainer) -> int:
+    """Unlike ``current_epoch``, it counts an epoch in its closing hooks."""
+    return trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
+
+
 def is_in_a_run(module: pl.LightningModule) -> bool:
     return module._trainer is not None and module._trainer.state.status == "running"
 

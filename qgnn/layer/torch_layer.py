@@ -77,6 +77,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
 
     @shots.setter
     def shots(self, value: int | None) -> None:
+        self._check_own("shots", "make the model with shots=")
         if value is not None:
             check_integer("shots", value)
         self.sampler: ShotSampler | None = ShotSampler(value, [self.seed]) if value else None
@@ -87,8 +88,19 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
 
     @noise.setter
     def noise(self, value: Any) -> None:
+        self._check_own("noise", "set model.noise")
         self._noise_model = value if isinstance(value, qml.NoiseModel) else None
         self._stack_noise = StackNoise.of([Noise.of(value if self._noise_model is None else None)])
+
+    def hand_to_model(self, noise: Noise, seeds: Sequence[int]) -> None:
+        """A qgnn model keeps the noise and shots of its members, so from now on they are not set here."""
+        self._in_model = False
+        self.noise, self.sampler = noise, self.sampler and ShotSampler(self.sampler.shots, seeds)
+        self._in_model = True
+
+    def _check_own(self, setting: str, advice: str) -> None:
+        if vars(self).get("_in_model"):
+            raise InputError(f"a model's circuit takes its {setting} from the model; {advice} instead")
 
     @property
     def qnode_weights(self) -> dict[str, torch.Tensor]:

@@ -25,7 +25,7 @@ class QuantumModel(DataAwareModel):
     """A noisy ``circuit`` among classical ``stages``, trained on the loss of its data's task.
 
     A subclass gives its init arguments as ``settings``, makes the stages in ``build``, and says in
-    ``sizes_for`` and ``check_fits`` how it depends on the data.
+    ``sizes_for`` and ``check_fits`` how it depends on the data. docs/architecture.md has an example.
     """
 
     input_kind: ClassVar[str] = "table"

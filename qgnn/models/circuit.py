@@ -20,7 +20,7 @@ from qgnn.user_code import UserCode, home_of, is_file
 
 
 class QuantumCircuitModel(QuantumModel):
-    """Trains any PennyLane circuit on a table.
+    """Trains any PennyLane circuit on a table, from (samples, features) to (samples,) predictions.
 
     Args:
         circuit: "file.py:name" or "module.name" of a QNode, or of a function that queues gates and returns
@@ -34,10 +34,15 @@ class QuantumCircuitModel(QuantumModel):
         seed: of the starting parameters, the shuffle, the shots and noise programming.
         backend: fast, or pennylane for PennyLane's own devices.
         shots: samples for each measured term, or None for exact outputs.
-        loss: mse, or surrogate for the noise-order surrogate loss.
+        loss: mse for the task's own loss, or surrogate for the noise-order surrogate loss.
         scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
         static: a promise that the circuit depends on nothing but its arguments, so that its function need not
             run on every call.
+
+    Example:
+        >>> ring = "qgnn.models.regressor.reuploading_circuit"
+        >>> QuantumCircuitModel(ring, {"weights": [2, 8]}, n_features=3)(torch.zeros(5, 3)).shape
+        torch.Size([5])
     """
 
     def __init__(

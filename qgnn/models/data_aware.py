@@ -9,7 +9,7 @@ import pytorch_lightning as pl
 
 from qgnn.data import History, Samples, Scaling, Split, SplitDataModule, SplitReader
 from qgnn.errors import InputError
-from qgnn.internals.of_lightning import record_hyperparameters
+from qgnn.internals.of_lightning import cli_optimizer, record_hyperparameters
 from qgnn.models.readouts import Readout
 from qgnn.models.stackable import StackableModel
 from qgnn.models.tables import table_sizes
@@ -108,15 +108,18 @@ class DataAwareModel(StackableModel):
         before, sampler = dict(self.named_parameters()), self.circuit.sampler
         record_hyperparameters(self, changes)
         self.build()
-        self.circuit.sampler, self.circuit.noise = sampler, self.noise
+        self.set_members(self.seeds, self.noises, stacked=False)
+        self.circuit.sampler = sampler
         for name, parameter in list(self.named_parameters()):
-            # The objects stay, since LightningCLI has made its optimizer of them. So do values that fit.
+            # The objects stay, with whatever a user has set on them. So do values that fit.
             if name in before:
                 if before[name].shape != parameter.shape:
                     before[name].data, before[name].grad = parameter.data, None
                 owner, _, attribute = name.rpartition(".")
                 self.get_submodule(owner).register_parameter(attribute, before[name])
         self.to(self.device)
+        if optimizer := cli_optimizer(self):
+            optimizer.param_groups[0]["params"] = list(self.parameters())
 
 
 def _add_memory(model: DataAwareModel, state: Any, prefix: str, metadata: dict[str, Any]) -> None:

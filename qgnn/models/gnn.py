@@ -39,8 +39,15 @@ class QuantumGNN(QuantumModel):
         backend: fast, or pennylane for PennyLane's own devices.
         elements: their symbols. None is C, N, O, F, S, Cl, and any others that the data has.
         shots: samples for each molecule, or None for exact probabilities.
-        loss: mse, or surrogate for the noise-order surrogate loss.
+        loss: mse for the task's own loss, or surrogate for the noise-order surrogate loss.
         scaling: of the training targets. Filled in by the first fit, and restored from a checkpoint.
+
+    Example:
+        A batch of graphs gives (molecules,) predictions, in the units that its datamodule serves.
+
+        >>> from datamodules import featurize
+        >>> QuantumGNN(n_qubits=3)(featurize("CCO")).shape
+        torch.Size([1])
     """
 
     input_kind = "molecules"
@@ -70,10 +77,10 @@ class QuantumGNN(QuantumModel):
             )
         if readout == "local" and shots is not None:
             raise InputError("model.shots needs the joint probabilities, which readout: local never computes")
-        own = {"n_qubits": n_qubits, "n_layers": n_layers, "readout": readout, "basis": basis}
-        common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
+        own: dict[str, Any] = {"n_qubits": n_qubits, "n_layers": n_layers, "readout": readout, "basis": basis}
+        own |= {"elements": None if elements is None else list(elements)}
         super().__init__(
-            **own, elements=None if elements is None else list(elements), **common, scaling=scaling
+            **own, noise=noise, seed=seed, backend=backend, shots=shots, loss=loss, scaling=scaling
         )
 
     def build(self) -> None:
@@ -151,16 +158,11 @@ class QuantumGNN(QuantumModel):
         # All probabilities of a large batch on many wires would not fit in memory.
         step = max(1, _OUTPUTS_AT_ONCE // members >> (self.circuit.architecture.n_qubits or 0))
         if rows.shape[1] > step:
-            chunks = [
-                np.unique(rows[:, k : k + step], return_inverse=True) for k in range(0, rows.shape[1], step)
-            ]
-            return torch.cat(
-                [
-                    self.evaluate(parameters, molecules.take(used), own, noise, sampler)
-                    for used, own in chunks
-                ],
-                1,
-            )
+            parts = []
+            for start in range(0, rows.shape[1], step):
+                used, own = np.unique(rows[:, start : start + step], return_inverse=True)
+                parts.append(QuantumGNN.evaluate(self, parameters, molecules.take(used), own, noise, sampler))
+            return torch.cat(parts, 1)
         readout = part(parameters, "readout.")
         arguments = part(parameters, "circuit."), molecules, rows, noise, sampler
         if self.circuit.architecture.is_local:
@@ -173,9 +175,8 @@ class QuantumGNN(QuantumModel):
         return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None))
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
-        return composer_for(self.circuit.architecture, self.noise.structure).noisy_locations(
-            _molecules(inputs)
-        )
+        composer = composer_for(self.circuit.architecture, self.noise.structure)
+        return composer.noisy_locations(_molecules(inputs))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -51,19 +51,17 @@ class Members:
 
     @property
     def circuit_parameters(self) -> list[torch.nn.Parameter]:
-        """The trainable gate angles."""
-        chosen = set(self._angles())
+        """The trainable gate angles: the parameters of its PennyLane layers."""
+        layers = [module for module in self.module.modules() if hasattr(module, "qnode")]
+        chosen = {parameter for layer in layers for parameter in layer.parameters()}
         return [parameter for parameter in self.trainable if parameter in chosen]
 
     @property
     def circuit_columns(self) -> np.ndarray:
         """Where the gate angles lie among the columns of a member's Jacobian."""
-        chosen, sizes = set(self._angles()), [parameter.numel() // self.count for parameter in self.trainable]
+        chosen = set(self.circuit_parameters)
+        sizes = [parameter.numel() // self.count for parameter in self.trainable]
         return np.flatnonzero(np.repeat([parameter in chosen for parameter in self.trainable], sizes))
-
-    def _angles(self) -> list[torch.nn.Parameter]:
-        layers = [module for module in self.module.modules() if hasattr(module, "qnode")]
-        return [parameter for layer in layers for parameter in layer.parameters()]
 
 
 class _QuantumMembers(Members):
@@ -97,11 +95,15 @@ class _QuantumMembers(Members):
         ]
         return torch.cat(counts, 1).double().mean(1).numpy() if counts else None
 
-    def _angles(self) -> list[torch.nn.Parameter]:
-        return self.module.circuit_parameters()
-
 
 def members_of(module: torch.nn.Module) -> Members:
+    """The view of a module as it is now.
+
+    Example:
+        >>> members = members_of(torch.nn.Linear(2, 1))
+        >>> members.count, members.parameter_count, members.predict(torch.zeros(5, 2), None).shape
+        (1, 3, torch.Size([1, 5, 1]))
+    """
     return _QuantumMembers(module) if isinstance(module, QuantumModel) else Members(module)
 
 

@@ -48,8 +48,14 @@ class QuantumRegressor(QuantumModel):
         seed: of the starting parameters, the shuffle, the shots and noise programming.
         backend: fast, or pennylane for PennyLane's own devices.
         shots: samples for each prediction, or None for exact ones.
-        loss: mse, or surrogate for the noise-order surrogate loss.
+        loss: mse for the task's own loss, or surrogate for the noise-order surrogate loss.
         scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
+
+    Example:
+        (samples, features) angles in radians give (samples,) predictions in [−1, 1].
+
+        >>> QuantumRegressor(noise=Noise("bit_flip", 0.01))(torch.zeros(5, 2)).shape
+        torch.Size([5])
     """
 
     def __init__(

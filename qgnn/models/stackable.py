@@ -31,9 +31,7 @@ class StackableModel(CheckedLoading):
     def set_members(self, seeds: Sequence[int], noises: Sequence[Noise], stacked: bool) -> None:
         self.seeds, self.noises, self.stacked = tuple(seeds), tuple(noises), stacked
         self.stack_noise = StackNoise.of(noises)
-        shots = self.circuit.sampler
-        self.circuit.sampler = shots and ShotSampler(shots.shots, seeds)
-        self.circuit.noise = noises[0]
+        self.circuit.hand_to_model(noises[0], seeds)
         record_hyperparameters(self, {"seed": int(seeds[0]), "noise": noises[0].as_dict()})
 
     def with_members(
@@ -55,9 +53,6 @@ class StackableModel(CheckedLoading):
 
     def member_parameters(self) -> dict[str, torch.Tensor]:
         return {name: value if self.stacked else value[None] for name, value in self.named_parameters()}
-
-    def circuit_parameters(self) -> list[torch.nn.Parameter]:
-        return list(self.circuit.parameters())
 
     @property
     def noise(self) -> Noise:

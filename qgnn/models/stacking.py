@@ -38,7 +38,7 @@ def _stack(models: Sequence[Model], free: set[str]) -> Model:
     first = models[0]
     for model in models:
         differing = [name for name in first.hparams if model.hparams.get(name) != first.hparams[name]]
-        differing += ["task"] * (model.task != first.task)
+        differing += ["task"] * (model.task.as_dict() != first.task.as_dict())
         if model.stacked or type(model) is not type(first) or not set(differing) <= free:
             raise InputError(
                 f"only single models that differ in seed and noise can be stacked; got {differing}"
@@ -47,10 +47,6 @@ def _stack(models: Sequence[Model], free: set[str]) -> Model:
             raise InputError("stacked models share their buffers, so these must be equal")
         if any(getattr(module, "track_running_stats", False) for module in model.modules()):
             raise InputError("models that keep running statistics cannot be stacked")
-        if model.noise.structure != first.noise.structure:
-            raise InputError(
-                "stacked models may differ in rates, but not in where noise.rules and readout errors act"
-            )
     joined = {
         name: torch.stack([model.get_parameter(name).detach() for model in models])
         for name, _ in first.named_parameters()

@@ -21,7 +21,7 @@ TASKS: dict[str, type[Task]] = {}
 
 @dataclass(frozen=True)
 class Task:
-    """What is predicted, and how well. A subclass that is given a ``name`` can be used as ``data.task``.
+    """What is predicted, and how well. A subclass can be used as ``data.task``, by its ``name``.
 
     A target goes through ``encode``, and then ``target_range`` is mapped to [−1, 1] if the data is scaled.
     Dataclass fields hold what ``fit`` learns, such as classes, and are saved in checkpoints.
@@ -43,8 +43,9 @@ class Task:
     controls: ClassVar[tuple[Control, ...]] = ()
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        if name:
-            cls.name, TASKS[name] = name, cls
+        # Never its parent's name, under which a checkpoint would open with the parent's loss.
+        cls.name = name or cls.__name__
+        TASKS[cls.name] = cls
 
     @staticmethod
     def named(name: str, **learnt: Any) -> Task:

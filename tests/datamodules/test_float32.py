@@ -7,7 +7,7 @@ from callbacks import EffectiveDimension, GeneralizationGap
 from datamodules import DiabetesDataModule, QM9DataModule
 from tests.classical import Network, quiet_trainer
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::pytorch_lightning.utilities.warnings.PossibleUserWarning")
 
 
 @pytest.mark.parametrize("precision", ["32-true", "64-true"])

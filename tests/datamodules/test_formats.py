@@ -7,7 +7,7 @@ import pytest
 from rdkit import Chem
 
 import qgnn
-from datamodules import SmilesDataModule, TableDataModule, files
+from datamodules import SmilesDataModule, TableDataModule, file_source
 from qgnn.errors import InputError
 
 MOLECULES = [("CCO", 1.5), ("C[N+](=O)[O-]", -2.0), ("c1cc[nH]c1", 30.0)]
@@ -72,7 +72,7 @@ def test_a_bad_record_of_an_sd_file_keeps_its_place(write, tmp_path):
 
 
 def test_the_size_limit_is_of_the_unpacked_file(write, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_LABELLED_FILE", 1000)
+    monkeypatch.setattr(file_source, "LARGEST_LABELLED_FILE", 1000)
     with pytest.raises(InputError, match="too large"):
         read(write(gzip.compress((CSV + "C,1\n" * 1000).encode()), "m.csv.gz"))
 

@@ -16,7 +16,7 @@ from qgnn.data import SPLITS, recall_history
 from qgnn.errors import InputError
 from tests.classical import Network, quiet_trainer, weights
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore::pytorch_lightning.utilities.warnings.PossibleUserWarning")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 ROWS = np.random.default_rng(0).uniform(0, 9, (60, 3)).round(4)
 FIRST, SORTED = ROWS[:40], ROWS[:40][ROWS[:40, 2].argsort()]

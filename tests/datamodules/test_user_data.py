@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch_geometric.data import Data, InMemoryDataset
 
-from datamodules import GraphDataModule, SmilesDataModule, TableDataModule, files
+from datamodules import GraphDataModule, SmilesDataModule, TableDataModule, file_source
 from qgnn.data import SPLITS, History, Scaling
 from qgnn.errors import InputError
 
@@ -60,12 +60,13 @@ def test_no_molecule_is_in_two_splits(write):
     assert sum(len(set(data.samples(split).inputs.smiles)) for split in SPLITS) == 10
 
 
-def test_a_test_file_may_not_repeat_a_training_molecule(write):
+def test_a_test_file_may_not_repeat_a_training_molecule(write, caplog):
     paths = {"path": write(MOLECULES), "test_path": write("smiles,y\nCN,1\nC(O)C,2\n", "test.csv")}
     with pytest.raises(InputError, match=r"test.csv, row 3: .*training data \(.*data.csv, row 4\)"):
         SmilesDataModule(**paths, target="y").samples("train")
     data = SmilesDataModule(**paths, target="y", drop_invalid=True)
-    assert (len(data.samples("train")), len(data.samples("test")), data.dropped) == (20, 1, 1)
+    assert (len(data.samples("train")), len(data.samples("test"))) == (20, 1)
+    assert "Dropped 1 of 2 rows" in caplog.text
 
 
 def test_molecular_targets_are_scaled_unless_the_user_or_a_model_says_not(write):
@@ -88,7 +89,7 @@ def test_a_bad_molecule_names_its_row_and_is_dropped_only_on_request(write, capl
     with pytest.raises(InputError, match=f"row 22: .*{cause}"):
         SmilesDataModule(path, "y").samples("train")
     data = SmilesDataModule(path, "y", drop_invalid=True)
-    assert (len(data.samples("train")), data.dropped) == (16, 1)
+    assert len(data.samples("train")) == 16
     assert "Dropped 1 of 21 rows" in caplog.text
 
 
@@ -123,7 +124,7 @@ def test_bad_settings_are_named(write, settings, message):
 
 
 def test_a_file_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(files, "LARGEST_LABELLED_FILE", 100)
+    monkeypatch.setattr(file_source, "LARGEST_LABELLED_FILE", 100)
     with pytest.raises(InputError, match="too large"):
         TableDataModule(write(NUMBERS), "y").samples("train")
 

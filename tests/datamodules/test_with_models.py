@@ -41,7 +41,6 @@ def test_a_model_trained_in_electronvolts_keeps_them_on_a_users_file(write, tmp_
     np.testing.assert_allclose(predictions, [ethanol, np.nan, np.nan, ethanol])
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("unit", [1e-3, 500])
 def test_molecular_targets_of_any_size_train_with_the_defaults(write, tmp_path, unit):
     smiles, gaps, _ = QM9DataModule(heavy_atoms=4).selection

@@ -5,8 +5,6 @@ Write the channel as (1 − β) Id + β N. Run with (1 − t) Id + t z N instead
 and a Fourier transform gives its coefficients, each to about 1e-16.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,16 +82,21 @@ def check_surrogate(model: Any) -> None:
 
 
 def noise_orders(model: DataAwareModel, inputs: Any, jacobians: bool = False) -> NoiseOrders:
-    """ψₘ, and on request Jₘ, of a single model, for every order whose weight is above 1e-14."""
-    whole = _Expansion.of(model, inputs)
+    """ψₘ, and on request Jₘ, of a single model, for every order whose weight is above 1e-14.
+
+    Example:
+        >>> from qgnn import Noise, QuantumRegressor
+        >>> orders = noise_orders(QuantumRegressor(noise=Noise("bit_flip", 0.001)), torch.ones(5, 2))
+        >>> orders.values.shape
+        torch.Size([10, 5])
+    """
+    whole = _Expansion(model, inputs)
     wanted = whole.weights > _NEGLIGIBLE_WEIGHT
     values, derivatives = torch.zeros(()), torch.zeros(())
     missing = wanted.copy()
     while missing.any():
         # Faint orders are read at the rate t that makes them likely. N stays the same.
-        window = _Expansion(
-            model, 0, inputs, whole.rows, whole.g, _rate_covering(missing, whole.orders, whole.g)
-        )
+        window = _Expansion(model, inputs, rate=_rate_covering(missing, whole.orders, whole.g))
         likely = order_weight(whole.orders[:, None], window.rate, whole.g)
         resolved = missing & (likely >= _RESOLVING_WEIGHT)
         factors = torch.from_numpy(resolved / np.maximum(likely, _RESOLVING_WEIGHT)).to(model.device)
@@ -117,7 +120,7 @@ def surrogate_losses(
     """(members,), from (members, samples) targets."""
     losses = []
     for member in range(len(model.seeds)):
-        expansion = _Expansion.of(model, inputs, member, None if rows is None else rows[member])
+        expansion = _Expansion(model, inputs, member, None if rows is None else rows[member])
         weights, values = expansion.resolved(expansion.coefficients(expansion.orders))
         orders = NoiseOrders(torch.from_numpy(expansion.orders), weights, values)
         losses.append(orders.loss(targets[member]))
@@ -126,7 +129,7 @@ def surrogate_losses(
 
 def surrogate_dimension(model: DataAwareModel, inputs: Any, regulariser: float = 1e-4) -> float:
     """Tr((A + λI)⁻¹ B), with A = Σ pₘ JₘᵀJₘ / n and B = JᵀJ / n, for a single model."""
-    expansion = _Expansion.of(model, inputs)
+    expansion = _Expansion(model, inputs)
     weights, jacobians = expansion.resolved(expansion.derivatives(expansion.orders))
     spread = (weights[..., None].sqrt() * jacobians).flatten(0, 1) / len(expansion.rows) ** 0.5
     mean = (weights[..., None] * jacobians).sum(0) / len(expansion.rows) ** 0.5
@@ -139,39 +142,32 @@ def surrogate_dimension(model: DataAwareModel, inputs: Any, regulariser: float =
 
 
 class _Expansion:
-    """One member's polynomial Σ pₘ(rate) ψₘ zᵐ, for the samples ``rows``, which have ``g`` locations."""
+    """One member's polynomial Σ pₘ(rate) ψₘ zᵐ for the samples ``rows``; by default at its own rate β."""
 
     def __init__(
-        self, model: DataAwareModel, member: int, inputs: Any, rows: np.ndarray, g: np.ndarray, rate: float
+        self, model: Any, inputs: Any, member: int | None = None, rows: Any = None, rate: float | None = None
     ) -> None:
-        self.model, self.member, self.inputs = model, member, inputs
-        self.rows, self.g, self.rate = rows, g, rate
+        check_surrogate(model)
+        if member is None and model.stacked:
+            raise InputError("noise orders are those of a single model; pass model.member(i)")
+        self.model, self.inputs, self.member = model, inputs, member or 0
+        self.rows = np.arange(sample_count(inputs)) if rows is None else rows
+        self.g = g = model.noisy_locations(inputs)[self.rows]
+        noise = model.noises[self.member]
+        self.rate = rate = noise.beta if rate is None else rate
         weights = order_weight(np.arange(g.max() + 1)[:, None], rate, g)
         lowest, highest = np.flatnonzero(weights.max(1) > _FOLDED_WEIGHT)[[0, -1]]
         self.orders, self.weights = np.arange(lowest, highest + 1), weights[lowest : highest + 1]
         # The polynomial is real, so half of the roots are enough.
         self._period = len(self.orders) | 1
         roots = np.exp(2j * np.pi * np.arange(self._period // 2 + 1) / self._period)
-        noise = model.noises[member]
-        matrices = (1 - rate) * np.eye(4) + rate * roots[:, None, None] * CHANNELS[noise.channel].error_map(
-            noise.beta
-        )
+        error = CHANNELS[noise.channel].error_map(noise.beta)
+        matrices = (1 - rate) * np.eye(4) + rate * roots[:, None, None] * error
         self._noise = StackNoise.of([noise] * len(roots), matrices)
-        self._rows = np.tile(rows, (len(roots), 1))
+        self._rows = np.tile(self.rows, (len(roots), 1))
         self._bias = f"{model.stages[-1]}.bias0"
         # The state's trace is not 1 here, and the readout's bias must scale with it as all else does.
         self._traces = torch.from_numpy((1 - rate + rate * roots[:, None]) ** g).to(model.device)
-
-    @classmethod
-    def of(
-        cls, model: DataAwareModel, inputs: Any, member: int | None = None, rows: np.ndarray | None = None
-    ) -> _Expansion:
-        check_surrogate(model)
-        if member is None and model.stacked:
-            raise InputError("noise orders are those of a single model; pass model.member(i)")
-        rows = np.arange(sample_count(inputs)) if rows is None else rows
-        g = model.noisy_locations(inputs)[rows]
-        return cls(model, member or 0, inputs, rows, g, model.noises[member or 0].beta)
 
     def coefficients(self, orders: np.ndarray) -> torch.Tensor:
         """pₘ ψₘ, (orders, samples)."""
@@ -187,11 +183,10 @@ class _Expansion:
         """pₘ Jₘ, (orders, samples, parameters)."""
         members = np.full(len(self._rows), self.member)
         values = per_sample_gradients(self.model, members, self.inputs, self._rows, self._noise)
-        values, column = values.to(torch.complex128), 0
-        for name, parameter in self.model.member_parameters().items():
-            if name == self._bias and self.model.get_parameter(name).requires_grad:
-                values[..., column] = self._traces
-            column += parameter[0].numel() * self.model.get_parameter(name).requires_grad
+        values = values.to(torch.complex128)
+        trainable = [(name, value) for name, value in self.model.named_parameters() if value.requires_grad]
+        sizes = [value.numel() // len(self.model.seeds) for _, value in trainable]
+        values[..., np.repeat([name == self._bias for name, _ in trainable], sizes)] = self._traces[..., None]
         return self._transformed(values, orders)
 
     def resolved(self, coefficients: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -1,7 +1,5 @@
 """Noticing an RDKit that orders atoms otherwise, which would put them on other wires of a trained circuit."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from functools import cache

@@ -49,26 +49,12 @@ class MoleculeLayer(NoisyTorchLayer):
         """
         if sampler:
             sampler.training = self.training
-        if not backend_for(self.backend, noise).compiles:
-            return self._from_tapes(weights, molecules, rows, noise, sampler, pooling)
-        plans = composer_for(self.architecture, noise.form.structure).plans(molecules, noise.form)
-        parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
-        features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)
-        outputs = ENGINE.run(plans, rows, noise, parts, features, linear)
-        return sampler.frequencies(outputs) if sampler else outputs
-
-    def can_apply_readout(self, noise: StackNoise, sampler: ShotSampler | None) -> bool:
-        return backend_for(self.backend, noise).compiles and not sampler
-
-    def _from_tapes(
-        self,
-        weights: Mapping[str, torch.Tensor],
-        molecules: Molecules,
-        rows: np.ndarray,
-        noise: StackNoise,
-        sampler: ShotSampler | None,
-        pooling: torch.Tensor | None,
-    ) -> torch.Tensor:
+        if backend_for(self.backend, noise).compiles:
+            plans = composer_for(self.architecture, noise.form.structure).plans(molecules, noise.form)
+            parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
+            features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)
+            results = ENGINE.run(plans, rows, noise, parts, features, linear)
+            return sampler.frequencies(results) if sampler else results
         outputs = []
         pooling = None if pooling is None else pooling.reshape(len(rows), -1)
         for (member, _), row in np.ndenumerate(rows):
@@ -84,6 +70,9 @@ class MoleculeLayer(NoisyTorchLayer):
                 measured = (measured * pooling[member, elements]).mean(0, keepdim=True)
             outputs.append(measured)
         return torch.stack(outputs).unflatten(0, rows.shape)
+
+    def can_apply_readout(self, noise: StackNoise, sampler: ShotSampler | None) -> bool:
+        return backend_for(self.backend, noise).compiles and not sampler
 
 
 @lru_cache(maxsize=16)

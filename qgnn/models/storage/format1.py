@@ -1,7 +1,5 @@
 """What a checkpoint of format 1, which does not list its training rows, says of its data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from functools import partial

@@ -1,7 +1,5 @@
 """Opening a checkpoint only if it is whole, and with the code that it was trained with."""
 
-from __future__ import annotations
-
 from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, Self

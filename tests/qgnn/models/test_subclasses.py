@@ -2,10 +2,12 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 import qgnn
+from tests.classical import Points
 from tests.layers import samples
 from tests.molecules import MIXED, batch_of
 from tests.oracle import assert_same
@@ -102,3 +104,48 @@ def test_the_gnn_on_pennylane_stays_on_the_models_device(monkeypatch):
 
     monkeypatch.setattr("pennylane.execute", execute)
     assert {model(batch_of("CCO")).device, *seen} == {torch.device("meta")}
+
+
+class Dressed(qgnn.QuantumRegressor):
+    stages = ("encoder", "circuit", "head")
+
+    def build(self):
+        super().build()
+        torch.manual_seed(self.hparams["seed"])
+        self.encoder = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Tanh()).double()
+        self.head = torch.nn.Linear(1, 1).double()
+
+
+def test_stages_of_any_kind_stack_in_one_call_of_the_circuit(mocker):
+    models = [Dressed(n_layers=2, seed=seed, noise={"beta": 0.05 * seed}) for seed in range(3)]
+    stacked, inputs, rows = qgnn.stack(models), samples(4, 2), np.array([[0, 1], [3, 1], [2, 2]])
+    expected = torch.stack(
+        [model.head(model.circuit(model.encoder(inputs))[:, None])[:, 0] for model in models]
+    )
+    spy = mocker.spy(qgnn.NoisyTorchLayer, "evaluate")
+    assert_same(stacked.predict_members(inputs, rows), expected.gather(1, torch.from_numpy(rows)))
+    jacobians = qgnn.jacobian(stacked, inputs)
+    assert spy.call_count == 2
+    assert_same(torch.stack([model(inputs) for model in models]), expected)
+    assert_same(jacobians, torch.stack([by_autograd(model, inputs) for model in models]))
+    assert set(stacked.noisy_locations(inputs)) == {2 * (3 + 8 + 4)}
+
+
+def test_the_surrogate_takes_a_stage_before_the_circuit_but_none_after():
+    model, inputs = Dressed(n_layers=1, noise={"beta": 0.05}), samples(3, 2).detach()
+    with pytest.raises(qgnn.InputError, match="linear in the state"):
+        qgnn.noise_orders(model, inputs)
+    del model.head
+    model.stages = ("encoder", "circuit", "readout")
+    orders = qgnn.noise_orders(model, inputs, jacobians=True)
+    assert_same(orders.prediction, model(inputs), 1e-10)
+    assert_same((orders.weights[..., None] * orders.jacobians).sum(0), by_autograd(model, inputs), 1e-10)
+
+
+@pytest.mark.parametrize(("setting", "value"), [("noise", qgnn.Noise(beta=0.1)), ("shots", 10)])
+def test_a_setting_that_the_model_would_overrule_is_refused_on_its_circuit(setting, value):
+    resized = qgnn.QuantumRegressor(n_layers=1)
+    resized.adapt(Points())
+    for model in (qgnn.QuantumGNN(), resized, qgnn.stack([resized, resized]).member(1)):
+        with pytest.raises(qgnn.InputError, match=f"takes its {setting} from the model"):
+            setattr(model.circuit, setting, value)

@@ -93,7 +93,12 @@ def test_the_orders_sum_to_the_prediction_and_give_the_dimension(build, inputs, 
     assert surrogate_dimension(model, inputs) == pytest.approx(
         torch.linalg.solve(a + ridge, b).trace().item(), abs=1e-8
     )
-    assert surrogate_dimension(model, inputs) <= torch.linalg.solve(b + ridge, b).trace() + 1e-8
+    lost = torch.linalg.solve(b + ridge, b).trace().item() - surrogate_dimension(model, inputs)
+    # With a single order, or no gradient left, there is nothing to mix.
+    if beta in (0, 1) or jacobian.abs().max() < 1e-12:
+        assert abs(lost) < 1e-8
+    else:
+        assert lost > 1e-6
 
 
 def test_the_training_loss_is_the_surrogate_for_each_member():

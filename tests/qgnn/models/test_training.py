@@ -4,6 +4,7 @@ import pennylane as qml
 import pytest
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.cli import LightningCLI
 from torch.utils.data import DataLoader, TensorDataset
 
 import qgnn
@@ -133,6 +134,7 @@ def test_clipping_is_torchs():
     torch.testing.assert_close([p.grad for p in model.parameters()], [twin.grad for twin in copies])
 
 
+@pytest.mark.filterwarnings("ignore:You defined a `validation_step`")
 def test_it_sizes_itself_from_a_plain_loader_and_stops_on_a_loss_that_is_not_finite():
     inputs, model = torch.rand(6, 5), qgnn.QuantumRegressor(n_layers=1)
     trainer(1).fit(model, DataLoader(TensorDataset(inputs, inputs[:, :1]), 4, shuffle=True))
@@ -147,3 +149,34 @@ def test_a_newer_checkpoint_format_is_refused(tmp_path):
     torch.save(checkpoint, tmp_path / "new.ckpt")
     with pytest.raises(qgnn.InputError, match="upgrade"):
         qgnn.QuantumRegressor.load_from_checkpoint(tmp_path / "new.ckpt")
+
+
+def two_outputs(inputs, weights):
+    qml.RX(inputs[..., 0] * weights[0], 0)
+    qml.RY(inputs[..., 1] * weights[1], 1)
+    return [qml.expval(qml.Z(wire)) for wire in range(2)]
+
+
+@pytest.mark.filterwarnings("ignore:.*configure_optimizers` will be overridden")
+def test_lightning_clis_optimizer_gets_a_readout_that_the_data_gave_rise_to(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["cli.py"])
+
+    def trained(n_features):
+        model = {
+            "circuit": f"{__file__}:two_outputs",
+            "weight_shapes": {"weights": 2},
+            "n_features": n_features,
+        }
+        silent = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+        optimizer = {"class_path": "torch.optim.Adam", "init_args": {"lr": 0.1}}
+        config = {
+            "model": model,
+            "optimizer": optimizer,
+            "trainer": {"max_epochs": 3, "accelerator": "cpu", **silent},
+        }
+        classes = qgnn.QuantumCircuitModel, DiabetesDataModule
+        return LightningCLI(
+            *classes, None, args={"subcommand": "fit", "fit": config}, seed_everything_default=0
+        ).model
+
+    torch.testing.assert_close(trained(None).state_dict(), trained(2).state_dict())

@@ -137,5 +137,5 @@ def test_real_runs_reach_a_verdict(tmp_path, monkeypatch):
         for line in (tmp_path / "claims.md").read_text(encoding="utf-8").splitlines()[-2:]
     )
     assert len(physical) == 4
-    # The surrogate's dimension never exceeds the physical one, so it falls at least as fast.
-    assert all(larger >= smaller for larger, smaller in zip(surrogate, physical, strict=True))
+    # The surrogate's dimension is below the physical one under noise, so it falls faster.
+    assert all(larger > smaller for larger, smaller in zip(surrogate, physical, strict=True))

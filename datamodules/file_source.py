@@ -1,7 +1,5 @@
 """A user's files as a source of records."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,25 +48,23 @@ class FileSource(Source):
         return [Path(path).expanduser() for path in (self.path, self.test_path) if path]
 
     def read(self, features: tuple[str, ...]) -> Contents:
-        path, *test_path = self.files()
+        path, *others = self.files()
         if not self.target:
             raise InputError(f"data.target is not set; give the column of {path} to predict")
         reader = self._open(path, features, self.target)
         features = self.choose_features(reader, features)
-        records, dropped = self._labelled(reader, features, self.target)
-        if not test_path:
-            return Contents(records, features, None, dropped)
-        test, more = self._labelled(self._open(test_path[0], features, self.target), features, self.target)
-        return Contents(records, features, test, dropped + more)
+        records = self._labelled(reader, features, self.target)
+        tests = [
+            self._labelled(self._open(one, features, self.target), features, self.target) for one in others
+        ]
+        return Contents(records, features, *tests)
 
     def _open(self, path: Path, features: Sequence[str], target: str) -> TableReader:
         check_size(path, LARGEST_LABELLED_FILE)
         required = [*self.input_columns(features), target, *filter(None, [self.group])]
         return open_table(path, required, self.file_format, self.input_kind == "molecules")
 
-    def _labelled(
-        self, reader: TableReader, features: Sequence[str], target: str
-    ) -> tuple[list[Record], int]:
+    def _labelled(self, reader: TableReader, features: Sequence[str], target: str) -> list[Record]:
         parse = self.row_parser(reader, features, [target])
         group = reader.column(self.group) if self.group else None
 
@@ -81,7 +77,7 @@ class FileSource(Source):
             return inputs, value, label
 
         rows = ((reader.place(row.number), row) for row in reader.rows())
-        records, dropped = valid_records(rows, convert, self.drop_invalid)
+        records = valid_records(rows, convert, self.drop_invalid)
         if not records:
             raise InputError(f"{reader.path} has a header but no rows")
-        return records, dropped
+        return records
