@@ -1,10 +1,14 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Whole files: writing one so that it appears whole or not at all, and telling whether a checkpoint is."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import ZipFile
+
+ZIP_SIGNATURE = b"PK\x03\x04"
 
 
 @contextmanager
@@ -18,3 +22,11 @@ def atomic_write(path: Path) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+
+
+def is_whole_zip(content: bytes) -> bool:
+    """A checkpoint is a zip file, whose checksums torch writes and never reads."""
+    try:
+        return ZipFile(BytesIO(content)).testzip() is None
+    except Exception:  # zipfile raises whatever the damaged bytes happen to provoke
+        return False

@@ -4,6 +4,11 @@ import sys
 import tarfile
 from pathlib import Path
 
+import torch
+
+from qgnn.runs.training.quiet import quiet_lightning
+from tests.classical import quiet_trainer
+
 CIRCUIT = """
 import pennylane as qml
 from angles import FACTOR
@@ -88,3 +93,12 @@ def unpack_format_1(folder):
     with tarfile.open(Path(__file__).parent / "fixtures" / "format_1.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder
+
+
+def save_model(model, path):
+    """As a script's own Trainer would, without a run's config or an optimizer."""
+    with quiet_lightning():
+        trainer = quiet_trainer()
+    trainer.strategy.connect(model)
+    trainer.save_checkpoint(path, weights_only=True)
+    return torch.load(path, weights_only=True)

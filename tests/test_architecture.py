@@ -10,16 +10,13 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SIMULATION = {"qgnn.internals", "qgnn.noise", "qgnn.engines", "qgnn.compiler", "qgnn.layer"}
-STORED = {"qgnn.checksums", "qgnn.pinned_imports", "qgnn.user_code"}
-TRAINING = SIMULATION | STORED | {"qgnn.theory", "qgnn.tasks", "qgnn.data", "qgnn.models"}
+TRAINING = SIMULATION | {"qgnn.user_code", "qgnn.theory", "qgnn.tasks", "qgnn.data", "qgnn.models"}
 MAY_IMPORT = {
     "qgnn.errors": set(),
     "qgnn.files": set(),
     "qgnn.internals": set(),
     "qgnn.spreadsheet": set(),
-    "qgnn.checksums": set(),
-    "qgnn.pinned_imports": set(),
-    "qgnn.user_code": {"qgnn.pinned_imports"},
+    "qgnn.user_code": set(),
     "qgnn.noise": set(),
     "qgnn.safe_noise": {"qgnn.noise"},
     "qgnn.theory": set(),

@@ -1,7 +1,5 @@
 """The ``qgnn`` command. Only the chosen subcommand's module is imported, and torch only when it runs."""
 
-from __future__ import annotations
-
 import argparse
 import atexit
 import codecs
@@ -17,10 +15,10 @@ from importlib import import_module
 from qgnn.errors import InputError
 
 _COMMANDS = {
-    "fit": ("qgnn.cli.train", "Train one model, or resume from a checkpoint."),
-    "validate": ("qgnn.cli.train", "Evaluate a checkpoint on the validation split."),
-    "test": ("qgnn.cli.train", "Evaluate a checkpoint on the test split."),
-    "predict": ("qgnn.cli.predict", "Write a checkpoint's predictions for a CSV or TSV file."),
+    "fit": ("qgnn.cli.run_options", "Train one model, or resume from a checkpoint."),
+    "validate": ("qgnn.cli.run_options", "Evaluate a checkpoint on the validation split."),
+    "test": ("qgnn.cli.run_options", "Evaluate a checkpoint on the test split."),
+    "predict": ("qgnn.cli.run_options", "Write a checkpoint's predictions for a CSV or TSV file."),
     "sweep": ("qgnn.studies.sweep.command", "Train a grid of runs."),
     "report": ("qgnn.studies.report.command", "Draw a sweep's figures and HTML page."),
     "reproduce": ("qgnn.studies.reproduce.command", "Recompute the paper's figures and check its claims."),

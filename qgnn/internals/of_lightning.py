@@ -1,7 +1,5 @@
 """Lightning's private members."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +13,18 @@ def cli_class_keys() -> dict[str, str]:
     """What LightningCLI wants among the hyperparameters of the module that it is building by class path."""
     given = _given_hyperparameters.get() or {}
     return {key: given[key] for key in ("_class_path", "_instantiator")} if "_class_path" in given else {}
+
+
+def dump_checkpoint(trainer: pl.Trainer, module: pl.LightningModule, weights_only: bool) -> dict[str, Any]:
+    """What ``save_checkpoint`` would write if the trainer had trained this module."""
+    own = trainer.lightning_module
+    if module is own:
+        return trainer._checkpoint_connector.dump_checkpoint(weights_only)
+    trainer.strategy.connect(module)
+    try:
+        return dump_checkpoint(trainer, module, weights_only)
+    finally:
+        trainer.strategy.connect(own)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
 
 from qgnn.data import by_member, unpack
@@ -115,8 +114,6 @@ class QuantumModel(DataAwareModel):
         return self(batch[0] if isinstance(batch, tuple | list) else batch)
 
     def configure_optimizers(self) -> Any:
-        if self.optimizer_factory:
-            return self.optimizer_factory(self.parameters())
         return torch.optim.Adam(self.parameters(), lr=self.learning_rate)
 
     def configure_gradient_clipping(
@@ -153,13 +150,3 @@ class QuantumModel(DataAwareModel):
         shots = checkpoint["qgnn"].get("shots")
         if self.circuit.sampler and shots and checkpoint["hyper_parameters"]["seed"] == self.seeds[0]:
             self.circuit.sampler.load_state_dict(shots)
-
-    def standalone_checkpoint(self) -> dict[str, Any]:
-        """What ``load_from_checkpoint`` needs, without a trainer's state."""
-        checkpoint = {
-            "pytorch-lightning_version": pl.__version__,
-            "hyper_parameters": dict(self.hparams),
-            "state_dict": {name: value.cpu() for name, value in self.state_dict().items()},
-        }
-        self.on_save_checkpoint(checkpoint)
-        return checkpoint

@@ -1,7 +1,7 @@
 """A model as one or more members, and its predictions as a function of their parameters and noise."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,7 +26,6 @@ class StackableModel(CheckedLoading):
     stages: ClassVar[tuple[str, ...]] = ("circuit", "readout")
     """The submodules that ``evaluate`` runs, in order. Any but ``circuit`` may be any torch module."""
     circuit: NoisyTorchLayer
-    optimizer_factory: Callable[[Iterable[torch.nn.Parameter]], Any] | None = None
 
     def set_members(self, seeds: Sequence[int], noises: Sequence[Noise], stacked: bool) -> None:
         self.seeds, self.noises, self.stacked = tuple(seeds), tuple(noises), stacked
@@ -38,7 +37,7 @@ class StackableModel(CheckedLoading):
         self, values: Parameters, seeds: Sequence[int], noises: Sequence[Noise], stacked: bool
     ) -> Self:
         """A copy with other parameters and members."""
-        shared = self.optimizer_factory, self.noises, self.stack_noise, self.circuit.sampler
+        shared = self.noises, self.stack_noise, self.circuit.sampler
         substitutes: dict[int, object] = {id(value): value for value in shared}
         for name, parameter in self.named_parameters():
             substitutes[id(parameter)] = torch.nn.Parameter(values[name], parameter.requires_grad)

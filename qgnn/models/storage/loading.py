@@ -8,8 +8,8 @@ import fsspec
 import pytorch_lightning as pl
 import torch
 
-from qgnn.checksums import ZIP_SIGNATURE, is_whole_zip
 from qgnn.errors import InputError
+from qgnn.files import ZIP_SIGNATURE, is_whole_zip
 from qgnn.internals.of_lightning import restricted_classmethod
 from qgnn.models.storage.saved_code import SavedCode, add_code
 from qgnn.user_code import UserCode

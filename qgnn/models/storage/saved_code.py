@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.pinned_imports import Source
 from qgnn.user_code import UserCode, home_of, is_code_key, is_library, locate, texts_in
+from qgnn.user_code.pinned_imports import Source
 
 _KEY = "qgnn_code"
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from qgnn.checksums import is_whole_zip
 from qgnn.errors import InputError
+from qgnn.files import is_whole_zip
 from qgnn.studies.storage.ownership import writing_to
 
 FORMAT = 1

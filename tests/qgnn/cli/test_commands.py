@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from datamodules import DiabetesDataModule
 from qgnn import Noise, QuantumRegressor
+from tests.projects import save_model
 
 SHORT = "fit -c diabetes --trainer.max_epochs=4 --model.n_layers=2"
 
@@ -142,7 +143,7 @@ def test_validate_repeats_the_fits_validation_error(qgnn):
 
 def test_a_models_own_checkpoint_starts_a_new_fit(qgnn):
     fit = qgnn(SHORT)
-    torch.save(QuantumRegressor.load_from_checkpoint(fit.checkpoint).standalone_checkpoint(), "model.ckpt")
+    save_model(QuantumRegressor.load_from_checkpoint(fit.checkpoint), "model.ckpt")
     warm = qgnn("fit -c diabetes --ckpt_path model.ckpt --trainer.max_epochs=1 --gap.epochs=[0]")
     assert warm.summary["history"]["0"]["test_mse"] == pytest.approx(fit.summary["test_mse"])
 

@@ -9,7 +9,7 @@ from pytorch_lightning.cli import LightningCLI
 
 from datamodules import DiabetesDataModule
 from qgnn import QuantumRegressor
-from qgnn.runs.config import find_config
+from qgnn.runs.config.schema import find_config
 from tests.classical import weights
 
 RUNS = {

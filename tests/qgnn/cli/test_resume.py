@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from qgnn.runs import resuming
+from qgnn.runs.saving import writing
 
 CLASSICAL = "--model=tests.classical.Network --model.hidden=4 --model.dropout=0.2 --optimizer=Adam"
 POINTS = "--data=tests.classical.Points"
@@ -34,7 +34,7 @@ SIX_EPOCHS = "--trainer.max_epochs=6 --programming.sigma=0.01 --trainer.default_
 
 @pytest.mark.parametrize("name", RUNS)
 def test_an_interrupted_fit_resumes_to_the_same_end(qgnn, monkeypatch, name):
-    monkeypatch.setattr(resuming, "SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(writing, "SECONDS_BETWEEN_SAVES", 0)
     line = f"fit {RUNS[name]} {SIX_EPOCHS}"
     handler = signal.getsignal(signal.SIGINT)
     broken = qgnn(line, "--trainer.callbacks=tests.classical.Interrupt", "--trainer.callbacks.step=10")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qgnn.runs import resolve_config
+from qgnn.runs import load_config
 from qgnn.studies.sweep.spec import load_sweep, parse_overrides
 
 WORDS = ["NO", "010", "1e3", "1.50", "2020", "on", "1_000", "12:30", "0x10", "2024-01-05"]
@@ -23,15 +23,11 @@ def table(qgnn):
         csv.writer(file).writerows([columns, *np.random.default_rng(0).random((20, len(columns)))])
 
 
-def data_of(config):
-    return config["data"]["init_args"]
-
-
 @pytest.mark.parametrize("name", ["NO", "010", "1e3", "#atoms", "[eV]", "a: b", "NULL", "β"])
 def test_a_column_name_outlasts_the_config_and_the_checkpoint(qgnn, name):
     first = qgnn(f"fit -c table {SHORT} --data.features=[x,1.50,on] --data.target", name)
     written = first.folder / "config.yaml"
-    data = data_of(resolve_config(written))
+    data = load_config(written).data.init_args
     assert (data["target"], data["features"]) == (name, ["x", "1.50", "on"])
     assert qgnn("test --ckpt_path", first.folder).summary["test_mse"] == first.summary["test_mse"]
 
@@ -43,8 +39,8 @@ data:
   class_path: datamodules.TableDataModule
   init_args: {{path: t.csv, target: NO, drop_invalid: NO, features: [{", ".join(WORDS[1:])}]}}
 """)
-    config = resolve_config("c.yaml")
-    data, model = data_of(config), config["model"]["init_args"]
+    config = load_config("c.yaml")
+    data, model = config.data.init_args, config.model.init_args
     assert (data["target"], data["drop_invalid"], data["features"]) == ("NO", False, WORDS[1:])
     assert (model["seed"], model["noise"]["beta"]) == (10, 0.001)
 
@@ -72,7 +68,7 @@ grid: {{data.target: [{", ".join(WORDS)}], model.seed: [010], optimizer.lr: [1e-
 def test_a_sweeps_flag_is_read_as_fit_reads_it(name):
     Path("s.yaml").write_text("base: table\ngrid: {model.seed: [0]}")
     sweep = load_sweep("s.yaml", parse_overrides(["--data.path=t.csv", "--data.target", name]))
-    assert data_of(resolve_config(sweep.base, sweep.settings))["target"] == name
+    assert load_config(sweep.base, sweep.settings).data.init_args["target"] == name
 
 
 def test_names_are_kept_inside_a_sweeps_blocks_and_its_own_base():
@@ -83,7 +79,7 @@ grid: {data: [{init_args: {target: NO, test_fraction: 0.50}}]}
     sweep = load_sweep("s.yaml")
     [point] = sweep.points()
     assert point == {"data": {"init_args": {"target": "NO", "test_fraction": 0.5}}}
-    assert data_of(resolve_config(sweep.base, point))["path"] == "010"
+    assert load_config(sweep.base, point).data.init_args["path"] == "010"
 
 
 def test_a_sweep_trains_on_the_columns_that_it_names(qgnn):
@@ -93,7 +89,7 @@ def test_a_sweep_trains_on_the_columns_that_it_names(qgnn):
         rows = list(csv.DictReader(file))
     assert [row["data.target"] for row in rows] == ["NO", "010"]
     configs = [json.loads(Path("o/runs", row["run"], "config.json").read_text()) for row in rows]
-    assert [data_of(config)["target"] for config in configs] == ["NO", "010"]
+    assert [config["data"]["init_args"]["target"] for config in configs] == ["NO", "010"]
 
 
 def test_tune_takes_every_config_and_reads_flags_as_fit_does(qgnn):
@@ -101,8 +97,8 @@ def test_tune_takes_every_config_and_reads_flags_as_fit_does(qgnn):
     line = f"tune -c table -c more.yaml {SHORT} --data.features=[x] --data.target=010"
     done = qgnn(line, *["--out", "o", "--workers", "1", "--values", "0.1", "--folds", "2", "--repeats", "1"])
     assert done.status == 0, done.err
-    config = resolve_config("o/tuned.yaml")
-    assert (data_of(config)["target"], config["optimizer"]["init_args"]["lr"]) == ("010", 0.07)
+    config = load_config("o/tuned.yaml")
+    assert (config.get("data.target"), config.get("optimizer.lr")) == ("010", 0.07)
 
 
 def multiplied(form):

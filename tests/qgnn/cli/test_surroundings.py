@@ -11,7 +11,9 @@ import pytest
 from pytorch_lightning.plugins.environments import SLURMEnvironment
 
 from qgnn.cli import main
-from qgnn.runs import resolve_config, single
+from qgnn.runs import load_config
+from qgnn.runs.training.assembly import assemble_trainer
+from qgnn.runs.training.progress import LossCurve
 
 ROOT = Path(__file__).parents[3]
 FIT = "fit -c diabetes --trainer.max_epochs=1 --model.n_layers=1"
@@ -96,7 +98,7 @@ def test_several_processes_are_still_left_to_slurm(qgnn, monkeypatch):
     for name, value in {"NTASKS": 2, "NTASKS_PER_NODE": 2, "PROCID": 0, "LOCALID": 0, "NODEID": 0}.items():
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     for settings in ({"trainer.devices": 2}, {"trainer.num_nodes": 2}, {"trainer.strategy": "ddp"}):
-        trainer = single._trainer(resolve_config("diabetes", settings), [])
+        trainer = assemble_trainer([load_config("diabetes", settings)], LossCurve())
         assert isinstance(trainer.strategy.cluster_environment, SLURMEnvironment)
 
 

@@ -20,6 +20,7 @@ from tests.projects import (
     CONFIGS,
     FILES,
     forget_imports_from,
+    save_model,
     unpack_format_1,
     write_project,
 )
@@ -182,7 +183,7 @@ def test_a_checkpoint_records_the_code_that_ran_and_not_a_later_edit(qgnn, enter
     write_project(enter("project"))
     model = QuantumCircuitModel("circ.py:circuit", {"weights": [1, 2]}, n_features=2)
     Path("circ.py").write_text(CIRCUIT.replace("Z(1)", "Z(0)"))
-    torch.save(model.standalone_checkpoint(), "model.ckpt")
+    save_model(model, "model.ckpt")
     with pytest.raises(InputError, match=r"circ\.py has changed"):
         QuantumCircuitModel.load_from_checkpoint("model.ckpt")
 
@@ -192,7 +193,7 @@ def test_helpers_on_a_path_that_the_circuit_adds_are_covered(qgnn, enter):
     write_project(root / "library")
     Path("circ.py").write_text(f"import sys\nsys.path.insert(0, {str(root / 'library')!r})\n{CIRCUIT}")
     model = QuantumCircuitModel("circ.py:circuit", {"weights": [1, 2]}, n_features=2)
-    torch.save(model.standalone_checkpoint(), "model.ckpt")
+    save_model(model, "model.ckpt")
     enter("work")
     Path("library/offsets.py").write_text("SHIFT = 0.2\n")
     with pytest.raises(InputError, match=r"offsets\.py has changed"):
@@ -233,7 +234,7 @@ def test_tuning_a_runs_config_uses_that_runs_code(qgnn, train, enter):
 def test_a_subclass_that_a_script_saved_is_checked_too(qgnn, enter):
     subclass = "import qgnn\n\n\nclass Mine(qgnn.QuantumRegressor): ...\n"
     sys.path.append(str(write_project(enter("project"), mine=subclass)))
-    torch.save(import_module("mine").Mine(n_layers=1).standalone_checkpoint(), "model.ckpt")
+    save_model(import_module("mine").Mine(n_layers=1), "model.ckpt")
     write_project(enter("project"), mine=TRIPWIRE + subclass)
     assert "mine.py has changed" in qgnn("test -c diabetes --ckpt_path model.ckpt").err
     assert not Path("ran").exists()

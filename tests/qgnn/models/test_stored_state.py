@@ -8,18 +8,20 @@ import pytest
 import torch
 
 import qgnn
+from tests.projects import save_model
 
 SCRIPT = """
 import pytorch_lightning as pl
 import torch
 import qgnn
 from datamodules import SmilesDataModule
+from tests.projects import save_model
 
 if __name__ == "__main__":
     model = qgnn.QuantumGNN()
     trainer = pl.Trainer(max_epochs=2, accelerator="cpu", devices=2, strategy="ddp_notebook", logger=False)
     trainer.fit(model, SmilesDataModule("m.csv", "y"))
-    torch.save(model.standalone_checkpoint(), "parent.ckpt")
+    save_model(model, "parent.ckpt")
 """
 
 
@@ -41,7 +43,7 @@ def test_the_parent_gets_the_sizes_the_scaling_and_the_rows(tmp_path, monkeypatc
 
 
 def reloaded(model, path, **header):
-    checkpoint = model.standalone_checkpoint()
+    checkpoint = save_model(model, path / "model.ckpt")
     checkpoint["qgnn"] = {k: v for k, v in (checkpoint["qgnn"] | header).items() if v != "absent"}
     torch.save(checkpoint, path / "model.ckpt")
     return type(model).load_from_checkpoint(path / "model.ckpt")

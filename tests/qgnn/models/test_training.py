@@ -12,6 +12,7 @@ from datamodules import DiabetesDataModule, QM9DataModule
 from qgnn.data import unpack
 from qgnn.engines.pauli.running import execute
 from tests.oracle import assert_same
+from tests.projects import save_model
 
 
 def own_circuit(inputs, scale, weights):
@@ -116,7 +117,7 @@ def test_training_lowers_the_loss_and_a_checkpoint_restores_the_model(build, dat
     fitter.fit(model, data)
     assert (model(inputs) - targets).square().mean() < before
     fitter.save_checkpoint(tmp_path / "full.ckpt")
-    torch.save(model.standalone_checkpoint(), tmp_path / "alone.ckpt")
+    save_model(model, tmp_path / "alone.ckpt")
     for name in ("full.ckpt", "alone.ckpt"):
         restored = type(model).load_from_checkpoint(tmp_path / name, weights_only=True)
         assert (restored.noise, restored.scaling) == (model.noise, model.scaling)
@@ -144,7 +145,7 @@ def test_it_sizes_itself_from_a_plain_loader_and_stops_on_a_loss_that_is_not_fin
 
 
 def test_a_newer_checkpoint_format_is_refused(tmp_path):
-    checkpoint = qgnn.QuantumRegressor().standalone_checkpoint()
+    checkpoint = save_model(qgnn.QuantumRegressor(), tmp_path / "new.ckpt")
     checkpoint["qgnn"]["format"] += 1
     torch.save(checkpoint, tmp_path / "new.ckpt")
     with pytest.raises(qgnn.InputError, match="upgrade"):

@@ -9,15 +9,19 @@ from callbacks import moments
 from datamodules import DiabetesDataModule
 from qgnn import InputError, QuantumRegressor
 from qgnn.data import Samples, SplitDataModule
-from qgnn.runs import resolve_config, train_stack, with_member
-from qgnn.runs.checkpoint import LAST
-from qgnn.runs.single import run
+from qgnn.runs import load_config, run_in_folder, train_stack
+from qgnn.runs.saving.saved_run import LAST, SUMMARY
 from tests.classical import Network
 
 REFERENCE = json.loads((Path(__file__).parents[2] / "reference" / "diabetes.json").read_text())
-MEMBERS = [(0, 0.0, 0.0), (1, 0.05, 0.02), (0, 0.2, 0.1)]
+MEMBERS = [
+    {"model.noise.rules.0.beta": 0},
+    {"model.seed": 1, "model.noise.beta": 0.05, "programming.sigma": 0.02, "model.noise.readout_error": 0.1},
+    {"model.noise.beta": 0.1, "programming.sigma": 0.1, "model.noise.scale": 2},
+]
 SHORT = {"trainer.max_epochs": 4, "trainer.gradient_clip_val": 0.05, "gap.epochs": [2], "d_eff.epochs": [2]}
 SHORT |= {"gamma.epochs": [2], "model.noise.channel": "amplitude_damping"}
+SHORT |= {"model.noise.rules": [{"channel": "bit_flip", "beta": 0.01, "gate_width": 2}]}
 MOLECULES = {
     "data.heavy_atoms": 5,
     "data.n_train": 14,
@@ -26,7 +30,14 @@ MOLECULES = {
     "data.batch_size": 4,
 }
 STACKS = {
-    "regressor": ("diabetes", {"data.batch_size": 16, "model.n_layers": 2, "d_eff.surrogate": True}),
+    "regressor": (
+        "diabetes",
+        {"data.batch_size": 16, "model.n_layers": 2, "d_eff.surrogate": True, "model.noise.rules": None},
+    ),
+    "channels": (
+        "diabetes",
+        {"model.n_layers": 2, "d_eff.surrogate": True, "model.noise.rules": None, "model.noise.beta": 0.05},
+    ),
     "accumulating": (
         "diabetes",
         {"data.batch_size": 9, "trainer.accumulate_grad_batches": 2, "data.n_val": 2},
@@ -34,6 +45,15 @@ STACKS = {
     "shots": ("diabetes", {"data.batch_size": 16, "model.n_layers": 2, "model.shots": 100}),
     "gnn": ("qm9_ha8", MOLECULES),
     "gnn with mlp": ("qm9_ha8", MOLECULES | {"model.readout": "mlp", "programming.readout": True}),
+}
+# The surrogate describes one channel everywhere.
+UNIFORM_MEMBERS = {
+    "regressor": [
+        {},
+        {"model.seed": 1, "model.noise.beta": 0.05, "programming.sigma": 0.02},
+        {"model.noise.beta": 0.2, "programming.sigma": 0.1},
+    ],
+    "channels": [{"model.noise.channel": name} for name in ("depolarizing", "bit_flip", "phase_damping")],
 }
 
 
@@ -52,22 +72,24 @@ def assert_same_summary(found, expected):
 def test_a_stacked_member_equals_its_own_fit(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     base, overrides = STACKS[name]
-    config = resolve_config(base, SHORT | overrides)
-    configs = [with_member(config, *member) for member in MEMBERS]
+    config = load_config(base, SHORT | overrides)
+    members = UNIFORM_MEMBERS.get(name, MEMBERS)
+    configs = [config.with_settings(member) for member in members]
     outcomes = train_stack(configs)
-    assert not list(tmp_path.iterdir()) and tuple(capsys.readouterr()) == ("", "")
+    printed = "".join(capsys.readouterr()).splitlines()
+    assert not list(tmp_path.iterdir()) and all(line.startswith("Compiling the sim") for line in printed)
     for member, outcome in zip(configs, outcomes, strict=True):
-        alone = run("fit", member)
-        weights = torch.load(alone.folder / LAST, weights_only=True)["state_dict"]
+        folder = run_in_folder("fit", member)
+        weights = torch.load(folder / LAST, weights_only=True)["state_dict"]
         torch.testing.assert_close(outcome.checkpoint["state_dict"], weights, rtol=1e-7, atol=1e-8)
-        assert_same_summary(outcome.summary, alone.summary)
+        assert_same_summary(outcome.summary, json.loads((folder / SUMMARY).read_text()))
 
 
 @pytest.mark.parametrize("channel", dict.fromkeys(case["channel"] for case in REFERENCE["after_800_epochs"]))
 def test_the_diabetes_config_gives_the_reference_results(channel):
     cases = [case for case in REFERENCE["after_800_epochs"] if case["channel"] == channel]
-    config = resolve_config("diabetes", {"model.noise.channel": channel})
-    outcomes = train_stack([with_member(config, beta=case["beta"]) for case in cases])
+    config = load_config("diabetes", {"model.noise.channel": channel})
+    outcomes = train_stack([config.with_settings({"model.noise.beta": case["beta"]}) for case in cases])
     for case, outcome in zip(cases, outcomes, strict=True):
         for name in ("train_mse", "test_mse", "d_eff", "gamma_mean"):
             assert outcome.summary[name] == pytest.approx(case[name], rel=1e-4)
@@ -75,8 +97,8 @@ def test_the_diabetes_config_gives_the_reference_results(channel):
 
 
 def test_an_outcome_reloads_and_has_curves(tmp_path):
-    config, seen = resolve_config("diabetes", SHORT), []
-    configs = [with_member(config, *member) for member in MEMBERS]
+    config, seen = load_config("diabetes", SHORT), []
+    configs = [config.with_settings(member) for member in MEMBERS]
     outcome = train_stack(configs, on_epoch=lambda *progress: seen.append(progress))[1]
     assert seen == [(1, 4), (2, 4), (3, 4), (4, 4)]
     assert [step for step, _ in outcome.curves["train_loss"]] == [1, 2, 3, 4]
@@ -108,7 +130,7 @@ class Folds(SplitDataModule):
 @pytest.mark.parametrize("stack_bytes", [2**27, 0], ids=["at once", "member by member"])
 def test_members_with_rows_of_their_own(monkeypatch, stack_bytes):
     monkeypatch.setattr(moments, "_STACK_BYTES", stack_bytes)
-    config = resolve_config("diabetes", SHORT | {"model.n_layers": 2, "model.noise.beta": 0.01})
+    config = load_config("diabetes", SHORT | {"model.n_layers": 2, "model.noise.beta": 0.01})
     together = train_stack([config] * 3, Folds([0, 1, 2]))
     assert len({outcome.summary["d_eff"] for outcome in together}) == 3
     for fold, outcome in enumerate(together):
@@ -120,7 +142,7 @@ def test_a_classical_model_trains_alone(tmp_path):
         "model": {"class_path": "tests.classical.Network"},
         "data": {"class_path": "tests.classical.Points"},
     }
-    config = resolve_config(parts, {"trainer.max_epochs": 2, "programming.sigma": 0.01})
+    config = load_config(parts, {"trainer.max_epochs": 2, "programming.sigma": 0.01})
     [outcome] = train_stack([config])
     assert outcome.summary == train_stack([config])[0].summary
     assert outcome.summary["n_params"] == 3 and "g" not in outcome.summary
@@ -132,4 +154,4 @@ def test_a_classical_model_trains_alone(tmp_path):
 
 def test_configs_that_differ_in_more_are_refused():
     with pytest.raises(InputError, match="may differ only"):
-        train_stack([resolve_config("diabetes", {"optimizer.lr": rate}) for rate in (0.1, 0.2)])
+        train_stack([load_config("diabetes", {"optimizer.lr": rate}) for rate in (0.1, 0.2)])

@@ -1,7 +1,5 @@
 """Importing modules from source that was read beforehand, so that what was checked is what runs."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress

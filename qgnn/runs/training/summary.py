@@ -1,25 +1,14 @@
 """What a finished run reports, member by member."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-import numpy as np
 import pytorch_lightning as pl
 
 from qgnn.data import SplitReader
 from qgnn.models import members_of
 
 FORMAT = 1
-
-
-@runtime_checkable
-class Measuring(Protocol):
-    """The part of ``callbacks.measurement.Measurement`` that a run reads."""
-
-    latest: dict[str, np.ndarray]
-    history: dict[int, dict[str, Any]]
 
 
 def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
@@ -57,5 +46,6 @@ def measurements(trainer: pl.Trainer, member: int) -> Iterator[tuple[int, int, s
             yield epoch, entry["step"], name, values[member]
 
 
-def _measuring(trainer: pl.Trainer) -> list[Measuring]:
-    return [found for found in trainer.callbacks if isinstance(found, Measuring)]  # type: ignore[attr-defined]
+def _measuring(trainer: pl.Trainer) -> list[Any]:
+    """The callbacks that keep results as ``callbacks.measurement.Measurement`` does."""
+    return [found for found in trainer.callbacks if {"latest", "history"} <= {*dir(found)}]  # type: ignore[attr-defined]

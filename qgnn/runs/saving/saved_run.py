@@ -1,57 +1,46 @@
 """Reading a checkpoint, and the run config that it carries."""
 
-from __future__ import annotations
-
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pytorch_lightning as pl
 
 from qgnn.data import recall_history
 from qgnn.errors import InputError
-from qgnn.models import SavedCode, add_code, parse_checkpoint
-from qgnn.runs.config import Config, import_class
-from qgnn.user_code import UserCode, names_in
+from qgnn.models import SavedCode, parse_checkpoint
 
 FORMAT = 2
 LAST = Path("checkpoints", "last.ckpt")
-_KEY = "qgnn_run"
-
-
-def add_config(checkpoint: dict[str, Any], config: Config) -> None:
-    """Adds the run's config, and a record of the user's code that it names."""
-    predicts = bool(config["data"]) and hasattr(
-        import_class(config["data"]["class_path"]), "write_predictions"
-    )
-    checkpoint[_KEY] = {"format": FORMAT, "config": config, "data_predicts": predicts}
-    names = names_in(config)
-    add_code(checkpoint, names, UserCode.find(names))
+SUMMARY = "summary.json"
+RUN_KEY = "qgnn_run"
 
 
 @dataclass(frozen=True)
 class SavedRun:
+    """A checkpoint that is whole, read under ``weights_only``. None of its code has run."""
+
     path: Path
     contents: dict[str, Any]
 
     @classmethod
-    def load(cls, path: Path) -> SavedRun:
+    def load(cls, path: Path) -> Self:
         """From a checkpoint file, or a run's folder."""
         path = path.expanduser()
         path = path / LAST if path.is_dir() else path
         if not path.is_file():
             raise InputError(f"ckpt_path: there is no file {path}")
         contents = parse_checkpoint(path.read_bytes(), f"ckpt_path: {path}")
-        if max(contents.get(key, {}).get("format", 0) for key in (_KEY, "qgnn")) > FORMAT:
+        if max(contents.get(key, {}).get("format", 0) for key in (RUN_KEY, "qgnn")) > FORMAT:
             raise InputError(f"ckpt_path: {path} has a newer format than this qgnn reads; upgrade qgnn")
         return cls(path, contents)
 
     @property
-    def config(self) -> Config:
+    def settings(self) -> dict[str, Any]:
         """The run's config; only the model if a script's own Trainer saved it; empty if nothing is known."""
-        if _KEY in self.contents:
-            return deepcopy(self.contents[_KEY]["config"])
+        if RUN_KEY in self.contents:
+            return deepcopy(self.contents[RUN_KEY]["config"])
         if "qgnn" in self.contents:
             # LightningCLI's own keys start with an underscore.
             saved = deepcopy(self.contents["hyper_parameters"])
@@ -66,7 +55,7 @@ class SavedRun:
     @property
     def data_may_predict(self) -> bool:
         """False if the run's datamodule had no ``write_predictions``, so predicting need not import it."""
-        return self.contents.get(_KEY, {}).get("data_predicts", True)
+        return self.contents.get(RUN_KEY, {}).get("data_predicts", True)
 
     @property
     def resumable(self) -> bool:

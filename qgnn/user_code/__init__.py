@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qgnn.pinned_imports import PinnedImports, Source, lineage
+from qgnn.user_code.pinned_imports import PinnedImports, Source, lineage
 
 _LIBRARIES = sys.stdlib_module_names | {
     *("qgnn", "datamodules", "callbacks"),

@@ -1,7 +1,5 @@
 """Lightning without its banners, and with its refusals and exits turned into plain exceptions."""
 
-from __future__ import annotations
-
 import logging
 import signal
 import traceback

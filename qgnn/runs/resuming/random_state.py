@@ -1,7 +1,5 @@
 """The generators that a fit draws from, as data that a checkpoint can hold."""
 
-from __future__ import annotations
-
 import random
 from typing import Any
 

@@ -1,23 +1,21 @@
 """LightningCLI's parser, reading bounded UTF-8 YAML, keeping names as spelt, and giving short errors."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from argparse import Action, ArgumentError
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jsonargparse
 import yaml
 from pytorch_lightning.cli import LightningArgumentParser
 
 from qgnn.errors import InputError
-from qgnn.runs.importing import with_clashes_named
-from qgnn.runs.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
+from qgnn.runs.config.importing import import_from_current_folder, with_clashes_named
+from qgnn.runs.config.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
 
 _MODE = "qgnn"
 _MOST_READINGS = 10
@@ -25,8 +23,9 @@ _LONGEST_MESSAGE = 1000
 _NAME = (str, str | None)
 _NAMES = (list[str], list[str] | None, Sequence[str], Sequence[str] | None)
 _CLASS_SETTING = re.compile(
-    r"--(model|data)\.(?:init_args\.)?(?!(?:help|class_path|init_args|dict_kwargs)$)(\w+)"
+    r"(model|data)\.(?:init_args\.)?(?!(?:help|class_path|init_args|dict_kwargs)$)(\w+)"
 )
+_NOISE_SETTING = re.compile(r"model\.(?:init_args\.)?noise\.(\w+)")
 # The lines of a jsonargparse error that tell how it searched, not what is wrong.
 _PARSER_ASIDES = re.compile(
     r"Does not validate against|Subtypes:|Errors:|Expected a <class 'NoneType'>|Expected a path but"
@@ -35,7 +34,22 @@ _PARSER_ASIDES = re.compile(
 )
 
 
-class _Parser(LightningArgumentParser):
+class Parser(LightningArgumentParser):
+    @classmethod
+    def new(cls) -> Self:
+        return cls(prog="qgnn", exit_on_error=False, allow_abbrev=False, parser_mode=_MODE)
+
+    def read(self, sources: Iterable[Path | Mapping[str, Any]], flags: Iterable[tuple[str, str]]) -> Any:
+        """Every setting, as plain data. Later sources win over earlier ones, and flags over all."""
+        import_from_current_folder()
+        words = [
+            f"--config={source if isinstance(source, Path) else dump_yaml(source)}" for source in sources
+        ]
+        words += [_safe_flag(*flag) for flag in flags]
+        with _short_errors(), _reading_utf8():
+            text = self.dump(self.parse_args(words), skip_none=False, skip_validation=True)
+        return meaning(load_yaml(text, "the config"))
+
     def add_class_arguments(self, *args: Any, **kwargs: Any) -> list[str]:
         added = super().add_class_arguments(*args, **kwargs)
         action: Any
@@ -63,28 +77,29 @@ class _Parser(LightningArgumentParser):
         return super()._check_value_key(action, value, *args, **kwargs)
 
 
-def new_parser() -> LightningArgumentParser:
-    return _Parser(prog="qgnn", exit_on_error=False, allow_abbrev=False, parser_mode=_MODE)
+def instantiate(base: type, key: str, settings: Mapping[str, Any]) -> Any:
+    """The object that a config's ``key`` describes; for the Trainer, a namespace of its arguments."""
+    import_from_current_folder()
+    parser = Parser.new()
+    parser.add_lightning_class_args(base, key, subclass_mode="class_path" in settings)
+    with _short_errors():
+        return parser.instantiate_classes(parser.parse_object({key: settings}))[key]
 
 
-def checked_flags(words: Sequence[str]) -> list[str]:
-    """The flags, with each value within bounds, and safe from being read before its type is known."""
-    flags = list(words)
-    for index, word in reversed(list(enumerate(words))):
-        if word.startswith("--"):
-            start, (flag, _, text) = index, word.partition("=")
-        else:
-            start, flag, text = index - 1, words[max(index - 1, 0)], word
-        value = load_flag(text, flag.partition("=")[0])
-        setting = _CLASS_SETTING.fullmatch(flag)
-        if setting and not isinstance(value, str) and text not in ("", "null"):
-            # A column named #atoms or [eV] would be taken for a comment or a list.
-            flags[start : index + 1] = [f"--{setting[1]}={dump_yaml({'init_args': {setting[2]: text}})}"]
-    return flags
+def _safe_flag(key: str, text: str) -> str:
+    """The flag, with its value within bounds, and safe from being read before its type is known."""
+    value, setting = load_flag(text, f"--{key}"), _CLASS_SETTING.fullmatch(key)
+    if setting and not isinstance(value, str) and text not in ("", "null"):
+        # A column named #atoms or [eV] would be taken for a comment or a list.
+        key, text = setting[1], dump_yaml({"init_args": {setting[2]: text}})
+    elif text == "null" and (setting := _NOISE_SETTING.fullmatch(key)):
+        # The parser would pass it on as the text "None".
+        key, text = "model", dump_yaml({"init_args": {"noise": {setting[1]: None}}})
+    return f"--{key}={text}"
 
 
 @contextmanager
-def reading_utf8() -> Iterator[None]:
+def _reading_utf8() -> Iterator[None]:
     """jsonargparse has no setting for the encoding of configs, or of the files that they include."""
     readings: Counter[Path] = Counter()
     original = jsonargparse.Path.get_content
@@ -104,7 +119,7 @@ def reading_utf8() -> Iterator[None]:
 
 
 @contextmanager
-def short_parser_errors() -> Iterator[None]:
+def _short_errors() -> Iterator[None]:
     try:
         yield
     except (ArgumentError, ValueError) as error:

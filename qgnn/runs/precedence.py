@@ -1,30 +1,24 @@
 """What a command's settings come from, weakest first: bundled configs, the checkpoint, files, flags."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from qgnn.errors import InputError
 from qgnn.models import SavedCode
-from qgnn.pinned_imports import Source
-from qgnn.runs.checkpoint import LAST, SavedRun
-from qgnn.runs.config import (
-    Config,
-    bundled_configs,
-    find_config,
-    import_class,
-    import_from_current_folder,
-    parse_config,
-)
-from qgnn.runs.folder import SUMMARY
-from qgnn.runs.overlay import flag_layers, overlay
-from qgnn.runs.yaml_text import load_yaml, meaning, read_yaml
+from qgnn.runs.config.flags import read_flags
+from qgnn.runs.config.importing import import_class, import_from_current_folder
+from qgnn.runs.config.merging import merge, nested
+from qgnn.runs.config.run_config import RunConfig
+from qgnn.runs.config.schema import bundled_configs, find_config
+from qgnn.runs.config.yaml_text import load_yaml, meaning, read_yaml
+from qgnn.runs.saving.saved_run import LAST, SUMMARY, SavedRun
 from qgnn.user_code import UserCode, home_of, is_code_key, is_library, names_in, texts_in
 
+Settings = dict[str, Any]
 _CONFIG_FOR_INPUT = {"table": "table", "molecules": "smiles"}
 # The rest of the trainer's settings belong to the fit and to the machine that ran it.
 _TRAINER_KEYS_AFTER_FIT = ("precision", "default_root_dir")
@@ -35,7 +29,7 @@ _CHECKPOINT_OF = {"config.yaml": LAST, "config.json": Path("model.ckpt"), "tuned
 _BARE = {"model": {"class_path": "pytorch_lightning.LightningModule"}}
 
 
-class Layers:
+class CommandSettings:
     """A command's settings. Code that a stored run names is checked before any of it is imported."""
 
     def __init__(
@@ -47,8 +41,8 @@ class Layers:
         self._bundled = [
             path for path in paths if saved and any(map(path.samefile, bundled_configs().values()))
         ]
-        self._own: list[Path | Config] = [path for path in paths if path not in self._bundled]
-        self._stored: Config = {}
+        self._own: list[Path | Settings] = [path for path in paths if path not in self._bundled]
+        self._stored: Settings = {}
         # Each stored run's record of code, with the (key, name) settings for which it is to be used.
         self._recalled: list[tuple[SavedCode, list[tuple[str, str]]]] = []
         if saved:
@@ -59,20 +53,18 @@ class Layers:
         if records or (saved and saved.code.users_settings(self._stored)):
             self._sort_out_code(saved, records)
 
-    def printable(self) -> Config:
+    def printable(self) -> Settings:
         """The config, without running any code that only a stored run has named."""
         names = [name for _, settings in self._recalled for key, name in settings if key != "model.circuit"]
         if not names:
-            return self._parse()
+            return self._parse().as_dict()
         print(f"{', '.join(names)}: not imported, so these settings are not checked.", file=sys.stderr)
-        return meaning(overlay(parse_config([_BARE]) | {"model": None}, self._overlaid()))
+        return meaning(merge(RunConfig.parse([_BARE]).as_dict() | {"model": None}, self._merged))
 
     def stored_code(self) -> UserCode:
         """The code of stored runs that these settings use. Refuses any that is changed or missing."""
-        recalled: dict[str, tuple[Source, ...]] = {}
-        for saved, settings in reversed(self._recalled):
-            recalled |= saved.recall(settings).sources
-        return UserCode(recalled)
+        codes = [saved.recall(settings) for saved, settings in reversed(self._recalled)]
+        return UserCode({home: sources for code in codes for home, sources in code.sources.items()})
 
     def announce(self, code: UserCode) -> None:
         """Says which files a stored run's names stand for."""
@@ -80,58 +72,52 @@ class Layers:
             print(line, file=sys.stderr)
 
     @contextmanager
-    def running(self) -> Iterator[Config]:
+    def running(self) -> Iterator[RunConfig]:
         """The config, while its names stand for the code that was checked."""
         with self.stored_code().running():
             config = self._parse()
-            code = UserCode.find(names_in(config))
+            code = UserCode.find(names_in(config.as_dict()))
             self.announce(code)
             with code.running():
                 yield config
 
     def _sort_out_code(self, saved: SavedRun | None, records: dict[Path, SavedCode]) -> None:
         # A run is often evaluated with the config file that trained it, which is no wish to run other code.
-        named = {text for layer in flag_layers(self._flags) for _, text in texts_in(layer)} | {
-            text
-            for path in self._own
-            if path not in list(records)
-            for key, text in texts_in(_contents(path))
-            if not key.startswith(("model", "data"))
-        }
-        final = self._overlaid()
+        flags = [nested(*flag) for flag in read_flags(self._flags)]
+        files = [_contents(path) for path in self._own if path not in list(records)]
+        named = {text for _, text in texts_in(flags)}
+        named |= {text for key, text in texts_in(files) if not key.startswith(("model", "data"))}
+        final = self._merged = reduce(merge, [*map(_contents, self._own), *flags], self._stored)
         kept = {text for _, text in texts_in(final)}
 
-        def sort_out(code: SavedCode, layer: Config) -> Config:
-            settings = code.users_settings(layer)
+        def sort_out(code: SavedCode, source: Settings) -> Settings:
+            settings = code.users_settings(source)
             free = {home_of(name) for _, name in settings if name in named}
             self._recalled.append(
                 (code, [(key, name) for key, name in settings if name in kept and home_of(name) not in free])
             )
-            return _without({name for key, name in settings if key != "model.circuit"} - kept, layer, final)
+            return _without({name for key, name in settings if key != "model.circuit"} - kept, source, final)
 
         if saved:
             self._stored = sort_out(saved.code, self._stored)
         for path, code in records.items():
-            if (layer := sort_out(code, _contents(path))) != _contents(path):
-                self._own[self._own.index(path)] = layer
+            if (source := sort_out(code, _contents(path))) != _contents(path):
+                self._own[self._own.index(path)] = source
 
-    def _overlaid(self) -> Config:
-        return reduce(overlay, [*map(_contents, self._own), *flag_layers(self._flags)], self._stored)
-
-    def _parse(self) -> Config:
-        layer = dict(self._stored)
+    def _parse(self) -> RunConfig:
+        source = dict(self._stored)
         if self._predicting:
-            layer["data"] = _data_to_predict(layer)
-        config = parse_config([*self._bundled, *filter(None, [layer]), *self._own], self._flags)
-        if "data" in layer and _data_class(config) is not _data_class(layer):
+            source["data"] = _data_to_predict(source)
+        config = RunConfig.parse([*self._bundled, *filter(None, [source]), *self._own], self._flags)
+        if "data" in source and _class_of(config.as_dict()["data"]) is not _class_of(source["data"]):
             # The parser would hand the old class's settings, such as n_train, on to the new one.
-            del layer["data"]
-            config = parse_config([*self._bundled, layer, *self._own], self._flags)
+            del source["data"]
+            config = RunConfig.parse([*self._bundled, source, *self._own], self._flags)
         return config
 
 
-def _settings_for(command: str, saved: SavedRun) -> Config:
-    stored = saved.config
+def _settings_for(command: str, saved: SavedRun) -> Settings:
+    stored = saved.settings
     if command != "fit" and "trainer" in stored:
         stored["trainer"] = {key: stored["trainer"][key] for key in _TRAINER_KEYS_AFTER_FIT}
     if command == "predict" and not saved.data_may_predict:
@@ -139,8 +125,8 @@ def _settings_for(command: str, saved: SavedRun) -> Config:
     return {key: value for key, value in stored.items() if value is not None}
 
 
-def _contents(layer: Path | Config) -> Config:
-    return load_yaml(read_yaml(layer)) if isinstance(layer, Path) else layer
+def _contents(source: Path | Settings) -> Settings:
+    return load_yaml(read_yaml(source)) if isinstance(source, Path) else source
 
 
 def _code_beside(path: Path) -> SavedCode | None:
@@ -151,14 +137,14 @@ def _code_beside(path: Path) -> SavedCode | None:
         return None
     with suppress(InputError):
         saved = SavedRun.load(path.parent / _CHECKPOINT_OF[path.name])
-        return saved.code if "trainer" in saved.config else None
+        return saved.code if "trainer" in saved.settings else None
     return SavedCode({}, path.absolute()) if path.with_name(SUMMARY).exists() else None
 
 
-def _without(replaced: set[str], layer: Config, final: Config) -> Config:
-    """A layer less the classes that later ones replace, which the parser would import all the same."""
+def _without(replaced: set[str], source: Settings, final: Settings) -> Settings:
+    """The settings less the classes that later ones replace, which the parser would import all the same."""
     kept = {}
-    for key, value in layer.items():
+    for key, value in source.items():
         if replaced.isdisjoint(text for _, text in texts_in(value)):
             kept[key] = value
         elif isinstance(value, dict) and value.get("class_path") not in replaced:
@@ -168,26 +154,21 @@ def _without(replaced: set[str], layer: Config, final: Config) -> Config:
     return kept
 
 
-def _data_class(config: Config) -> type | None:
-    return import_class(config["data"]["class_path"]) if config["data"] else None
+def _class_of(spec: Settings | None) -> Any:
+    return spec and import_class(spec["class_path"])
 
 
-def _data_to_predict(stored: Config) -> Config | None:
+def _data_to_predict(stored: Settings) -> Settings | None:
     """The bundled reader of the files that this model takes, unless it was trained with its own."""
     data = stored.get("data")
-    if data and hasattr(import_class(data["class_path"]), "write_predictions"):
+    if data and hasattr(_class_of(data), "write_predictions"):
         if not data["class_path"].startswith("datamodules."):
             return data | {"init_args": data["init_args"] | {"path": None}}
         kept = {key: value for key, value in data["init_args"].items() if key in _DATA_KEYS_TO_PREDICT}
         return {"class_path": data["class_path"], "init_args": kept}
-    kind = (
-        getattr(import_class(stored["model"]["class_path"]), "input_kind", None)
-        if "model" in stored
-        else None
-    )
+    kind = getattr(_class_of(stored.get("model")), "input_kind", None)
     if kind not in _CONFIG_FOR_INPUT:
         raise InputError(
             "predict needs the checkpoint of a qgnn model, or of a fit on a table or SMILES file"
         )
-    reader: Path = bundled_configs()[_CONFIG_FOR_INPUT[kind]]
-    return {"class_path": _contents(reader)["data"]["class_path"]}
+    return {"class_path": _contents(bundled_configs()[_CONFIG_FOR_INPUT[kind]])["data"]["class_path"]}

@@ -1,7 +1,5 @@
 """Importing the classes that a config names: ours, and those in the user's folder."""
 
-from __future__ import annotations
-
 import sys
 from importlib.util import find_spec
 from pathlib import Path

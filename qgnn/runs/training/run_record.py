@@ -1,8 +1,5 @@
-"""A run's folder: its config, TensorBoard events and summary."""
+"""What a run writes of itself: its config, its summary, and both for TensorBoard."""
 
-from __future__ import annotations
-
-import itertools
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,47 +8,19 @@ from typing import Any
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import TensorBoardLogger
 
-from qgnn.runs.config import Config
-from qgnn.runs.summary import summarise
-from qgnn.runs.yaml_text import dump_yaml
-
-SUMMARY = "summary.json"
-
-
-def new_folder(root: Path) -> Path:
-    """Makes ``root/version_N``, after every N that is there. Two runs started together get different ones."""
-    root.mkdir(parents=True, exist_ok=True)
-    numbers = [path.name.removeprefix("version_") for path in root.glob("version_*")]
-    folders = (
-        root / f"version_{number}"
-        for number in itertools.count(
-            max((int(text) for text in numbers if text.isdecimal()), default=-1) + 1
-        )
-    )
-    while True:
-        try:
-            (folder := next(folders)).mkdir()
-        except FileExistsError:
-            continue
-        return folder
-
-
-def config_text(config: Config) -> str:
-    """In ASCII, so that it means the same whatever encoding a shell saves it in."""
-    return dump_yaml(config)
-
-
-def tensorboard_logger(folder: Path) -> TensorBoardLogger:
-    return TensorBoardLogger(folder.parent, name="", version=folder.name, default_hp_metric=False)
+from qgnn.runs.config.run_config import RunConfig
+from qgnn.runs.config.yaml_text import dump_yaml
+from qgnn.runs.saving.saved_run import SUMMARY
+from qgnn.runs.training.summary import summarise
 
 
 class RunRecord(pl.Callback):
     """Writes config.yaml when a run starts, and summary.json when it ends."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: RunConfig) -> None:
         self.folder = Path()
         self.began = False
-        self._config = config
+        self._config = config.as_dict()
 
     def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
         if trainer.is_global_zero:

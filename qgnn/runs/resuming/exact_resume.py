@@ -1,7 +1,5 @@
 """Checkpoints from which a fit goes on as if it had never stopped, even within an epoch."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from copy import deepcopy
@@ -18,7 +16,7 @@ from torch.utils.data import IterableDataset
 
 from qgnn.errors import InputError
 from qgnn.internals.of_lightning import FitLoop, Position, is_mid_epoch
-from qgnn.runs.random_state import random_state, same_draws, set_random_state
+from qgnn.runs.resuming.random_state import random_state, same_draws, set_random_state
 
 _KEY = "qgnn_resume"
 State = dict[str, Any]
@@ -32,7 +30,7 @@ class ExactResume(pl.Callback):
     the batches already trained are read and dropped. ``qgnn fit`` adds this callback itself.
 
     Example:
-        trainer = pl.Trainer(callbacks=[ExactResume()])
+        >>> trainer = pl.Trainer(callbacks=[ExactResume()], logger=False)
     """
 
     def __init__(self) -> None:

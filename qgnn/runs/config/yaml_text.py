@@ -1,7 +1,5 @@
 """Reading and writing YAML: within bounds, and without forgetting how a name such as NO or 010 was spelt."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The training loss, epoch by epoch, and a progress bar; both cheap beside a millisecond step."""
 
-from __future__ import annotations
-
 import math
 import sys
 from collections.abc import Callable
@@ -73,10 +71,8 @@ class LossCurve(pl.Callback):
 class FitProgress(ProgressBar):
     """One bar for the whole fit. Lightning's own is rebuilt every epoch, which costs more than the epoch."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._bar: tqdm | None = None
-        self._enabled = True
+    _bar: tqdm | None = None
+    _enabled = True
 
     def disable(self) -> None:
         self._enabled = False
@@ -106,9 +102,7 @@ class FitProgress(ProgressBar):
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         loss = trainer.callback_metrics.get("train_loss")
         if self._bar is not None and loss is not None:
-            self._bar.set_postfix_str(
-                f"epoch {trainer.current_epoch + 1}, loss {float(loss):.4g}", refresh=False
-            )
+            self._bar.postfix = f"epoch {trainer.current_epoch + 1}, loss {float(loss):.4g}"
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         if self._bar is not None:

@@ -1,24 +1,26 @@
 """The settings of one run, complete and checked."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from qgnn.errors import InputError, check_integer, check_number
 from qgnn.models import QuantumModel
 from qgnn.noise import CHANNELS, Noise
-from qgnn.runs.config import as_flags, parse_config
-from qgnn.runs.importing import import_class
-from qgnn.runs.yaml_text import load_flag, meaning, plain_data
+from qgnn.runs.config.flags import as_flags, read_flags
+from qgnn.runs.config.importing import import_class
+from qgnn.runs.config.schema import bundled_configs, run_parser
+from qgnn.runs.config.yaml_text import load_flag, meaning, plain_data
 
 _CLASS_KEYS = ("model", "data", "optimizer", "lr_scheduler")
+_MEMBER_SETTING = re.compile(r"programming\.sigma|model\.(init_args\.)?(seed|noise\..+)")
+_RULE_SETTING = re.compile(r"model\.(init_args\.)?noise\.rules\.\d+\..+")
 _NOISE_KEYS = {setting.name for setting in fields(Noise)}
 # Each number's update depends on its own gradients alone.
 _ELEMENTWISE_OPTIMIZERS = frozenset(
@@ -64,68 +66,67 @@ class RunConfig:
     trainer: dict[str, Any]
 
     @classmethod
-    def parse(cls, sources: Sequence[Path | Mapping[str, Any]], flags: Sequence[str] = ()) -> RunConfig:
+    def parse(cls, sources: Sequence[Path | Mapping[str, Any]], flags: Sequence[str] = ()) -> Self:
         """Later sources win over earlier ones, and flags over all. Checks keys and types; builds nothing."""
-        return cls.from_dict(parse_config(sources, flags))
+        pairs = list(read_flags(flags))
+        # The parser cannot reach into a list.
+        in_rules = {key: text for key, text in pairs if _RULE_SETTING.fullmatch(key)}
+        settings = run_parser().read(sources, [pair for pair in pairs if pair[0] not in in_rules])
+        if not settings.get("model"):
+            raise InputError(f"no model is set; give -c a file or one of {', '.join(bundled_configs())}")
+        return cls.from_dict(settings)._changed(in_rules)
 
     @classmethod
-    def from_dict(cls, settings: Mapping[str, Any]) -> RunConfig:
+    def from_dict(cls, settings: Mapping[str, Any]) -> Self:
         """The inverse of ``as_dict``. It trusts a stored config, and imports none of its classes."""
         own = _copied(settings)
-        return cls(**own | {key: own[key] and ClassSpec(**own[key]) for key in _CLASS_KEYS})
+        return cls(**own | {key: own.get(key) and ClassSpec(**own[key]) for key in _CLASS_KEYS})
 
     def as_dict(self) -> dict[str, Any]:
         """A copy as plain data, as config.yaml and checkpoints hold it."""
-        return _copied({setting.name: getattr(self, setting.name) for setting in fields(self)})
+        own = {setting.name: getattr(self, setting.name) for setting in fields(self)}
+        return _copied(own | {key: own[key] and own[key].as_dict() for key in _CLASS_KEYS})
 
     def get(self, key: str) -> Any:
         """The setting that a flag would name, such as ``model.noise.rules.0.beta``; None if there is none."""
-        top, *parts = key.split(".")
-        node = _copied(getattr(self, top)) if top in self.__dataclass_fields__ else None
-        for part in parts:
-            owner, name = _place(node, part)
-            node = None if owner is None else owner[name]
-        return node
+        owner, name = _place(self.as_dict(), key)
+        return owner and owner[name]
 
-    def with_settings(self, settings: Mapping[str, Any]) -> RunConfig:
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
         """A copy with these dotted settings, as flags would give them. Refuses one that it cannot have.
 
         The seed, σ and whatever is below ``model.noise`` are set without the parser, a hundred times faster.
         """
-        quick = {key: value for key, value in settings.items() if self._needs_no_parser(key, value)}
-        if len(quick) < len(settings):
-            flags = as_flags({key: value for key, value in settings.items() if not _is_in_noise_list(key)})
-            config = self.parse([self.as_dict()], flags)
-            quick = {key: value for key, value in settings.items() if _is_in_noise_list(key)}
-            return config._with(quick) if quick else config
-        return self._with(quick)
+        plain = self.as_dict()
+        quick = all(is_member_setting(key) and _place(plain, key)[0] for key in settings)
+        if quick and self.is_quantum and all(value is not None for value in settings.values()):
+            return self._changed(settings)
+        return self.parse([plain], as_flags(settings))
 
-    def _with(self, settings: Mapping[str, Any]) -> RunConfig:
+    def _changed(self, settings: Mapping[str, Any]) -> Self:
+        """Sets and checks what the parser does not, and gives equal numbers one spelling."""
         plain = self.as_dict()
         for key, value in settings.items():
-            node = plain
-            for part in key.split("."):
-                owner, name = _place(node, part)
-                if owner is None:
-                    raise InputError(f"{key}: this config has no such setting")
-                node = owner[name]
-            owner[name] = meaning(load_flag(value, key)) if isinstance(value, str) else value
-        check_number("programming.sigma", plain["programming"]["sigma"])
-        plain["programming"]["sigma"] = float(plain["programming"]["sigma"])
-        arguments = plain["model"]["init_args"]
-        if self.is_quantum:
+            owner, name = _place(plain, key)
+            if owner is None:
+                raise InputError(f"{key}: this config has no such setting")
+            owner[name] = meaning(load_flag(value, f"--{key}")) if isinstance(value, str) else value
+        if self.lr_scheduler and not self.optimizer:
+            raise InputError("lr_scheduler needs optimizer to be set too")
+        if not isinstance(self.seed_everything, bool):
+            check_integer("seed_everything", self.seed_everything, least=0, most=2**32 - 1)
+        check_number("trainer.gradient_clip_val", self.trainer["gradient_clip_val"] or 0)
+        check_integer("trainer.accumulate_grad_batches", self.trainer["accumulate_grad_batches"])
+        check_number("programming.sigma", sigma := plain["programming"]["sigma"])
+        plain["programming"]["sigma"] = float(sigma)
+        arguments = plain["model"]["init_args"] if self.is_quantum else {}
+        if arguments.get("seed") is not None or any(key.endswith(".seed") for key in settings):
             check_integer("model.seed", arguments["seed"], least=0)
-        if self.noise:
+        if "noise" in arguments:
             noise = arguments["noise"] = Noise.of(arguments["noise"]).as_dict()
-            if isinstance(error := noise["readout_error"], Real | list):
-                noise["readout_error"] = [*map(float, error)] if isinstance(error, list) else float(error)
+            if not isinstance(noise["readout_error"], dict | None):
+                noise["readout_error"] = np.asarray(noise["readout_error"], float)
         return self.from_dict(plain)
-
-    def _needs_no_parser(self, key: str, value: Any) -> bool:
-        key = key.replace(".init_args", "")
-        if key.startswith("model.noise."):
-            return value is not None and bool(self.noise) and key.split(".")[2] in _NOISE_KEYS
-        return value is not None and (key == "programming.sigma" or (key == "model.seed" and self.is_quantum))
 
     @cached_property
     def is_quantum(self) -> bool:
@@ -144,13 +145,13 @@ class RunConfig:
 
         Members may differ in ``model.seed``, ``programming.sigma`` and every rate of ``model.noise``.
         """
-        if not self.noise or not self._trains_independently():
+        if not self._trains_independently():
             return None
-        shared = self.as_dict()
+        shared, noise = self.as_dict(), self.noise or Noise()
         # All members would pay for the densest one's transfer matrix.
-        density = (CHANNELS[self.noise.channel].matrix(0.25) != 0).tolist()
-        noise = [self.noise.structure, density, [rule["channel"] for rule in self.noise.rules or ()]]
-        shared["model"]["init_args"] |= {"seed": None, "noise": noise}
+        density = (CHANNELS[noise.channel].matrix(0.25) != 0).tolist()
+        form = [noise.structure, density, [rule["channel"] for rule in noise.rules or ()]]
+        shared["model"]["init_args"] |= {"seed": None, "noise": form}
         shared["programming"]["sigma"] = None
         return json.dumps(shared, sort_keys=True)
 
@@ -167,26 +168,25 @@ class RunConfig:
         )
 
 
-def _is_in_noise_list(key: str) -> bool:
-    """The parser cannot reach into a list."""
-    return bool(re.match(r"model\.(init_args\.)?noise\.(rules|readout_error)\.", key))
+def is_member_setting(key: str) -> bool:
+    """Whether a dotted key is the seed, σ or part of the noise, which ``with_settings`` sets quickly."""
+    return bool(_MEMBER_SETTING.fullmatch(key))
 
 
-def _place(node: Any, part: str) -> tuple[Any, Any]:
-    """The list or mapping that holds one part of a dotted key, and its index there; or else two Nones."""
-    if isinstance(node, list) and part.isdecimal() and int(part) < len(node):
-        return node, int(part)
-    if isinstance(node, dict):
-        return (node, part) if part in node else _place(node.get("init_args"), part)
-    return None, None
+def _place(node: Any, key: str) -> tuple[Any, Any]:
+    """The mapping that holds a dotted key, and its name there; or else two Nones."""
+    name, _, rest = key.partition(".")
+    if isinstance(node, list) and name.isdecimal() and int(name) < len(node):
+        return _place(node[int(name)], rest)
+    if not isinstance(node, dict):
+        return None, None
+    if name not in node:
+        return _place(node.get("init_args"), key)
+    return _place(node[name], rest) if rest else (node, name)
 
 
 def _copied(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=_plain))
-
-
-def _plain(value: Any) -> Any:
-    return value.as_dict() if isinstance(value, ClassSpec) else plain_data(value)
+    return json.loads(json.dumps(value, default=plain_data))
 
 
 def _torch_name(spec: ClassSpec) -> str | None:

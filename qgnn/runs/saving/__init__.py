@@ -1,0 +1,1 @@
+"""Checkpoints that carry their run's config: writing them and opening them."""
