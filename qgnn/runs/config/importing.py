@@ -10,7 +10,7 @@ from qgnn.errors import InputError
 
 # Our top-level packages whose names a user's own file may well have.
 _BUNDLED = ("callbacks", "datamodules")
-_HOME = Path(__file__).resolve().parents[2]
+_HOME = Path(__file__).resolve().parents[3]
 
 
 def import_class(class_path: str) -> Any:

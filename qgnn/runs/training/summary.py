@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
-    """One summary a member, as plain data."""
+    """Plain data for each member: its last measurements, its sizes and, after a fit, its history."""
     model, splits = members_of(trainer.lightning_module), SplitReader(trainer)
     summaries: list[dict[str, Any]] = [{"format": FORMAT} for _ in range(model.count)]
     columns = {name: values for found in _measuring(trainer) for name, values in found.latest.items()}

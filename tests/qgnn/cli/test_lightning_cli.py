@@ -18,6 +18,13 @@ RUNS = {
     "qm9_ha8": "--data.heavy_atoms=5 --data.n_train=14 --data.pool=20 --data.n_test=5 --data.batch_size=4",
 }
 QUIET = "--trainer.accelerator=cpu --trainer.enable_progress_bar=false --trainer.enable_model_summary=false"
+QUIET += " --seed_everything=0 --trainer.log_every_n_steps=1"
+# What the stock command says of any optimizer block, any resumed fit, and data with no validation split.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*configure_optimizers` will be overridden",
+    "ignore:The dirpath has changed",
+    "ignore:Total length of `list` across ranks",
+)
 
 
 class Open(QuantumRegressor):

@@ -16,6 +16,9 @@ from qgnn import InputError, QuantumRegressor
 from qgnn.runs import ExactResume
 from tests.classical import Network, Points, quiet_trainer, weights
 
+# The resumed fits save nothing, and so lack the ModelCheckpoint of the first.
+pytestmark = pytest.mark.filterwarnings("ignore:Be aware that when using `ckpt_path`")
+
 OURS = "-c diabetes --data.batch_size=10 --model.n_layers=1 --data.n_val=8 --data.n_test=8"
 THEIRS = (
     "--model=tests.classical.Network --model.hidden=4 --model.dropout=0.2 --optimizer=Adam "
