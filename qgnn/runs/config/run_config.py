@@ -193,8 +193,3 @@ def _torch_name(spec: ClassSpec) -> str | None:
     """The class's name, if it is one of torch's own optimizers or schedulers."""
     found = spec.imported()
     return found.__name__ if found.__module__.startswith("torch.optim.") else None
-
-
-def is_member_setting(key: str) -> bool:
-    """Whether a dotted key is the seed, σ or part of the noise, which ``with_settings`` sets quickly."""
-    return bool(re.fullmatch(r"programming\.sigma|model\.(init_args\.)?(seed|noise\..+)", key))

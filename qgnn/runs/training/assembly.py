@@ -36,15 +36,16 @@ def assemble_model(
     seed_globally(config)
     datamodule = datamodule or build_datamodule(config)
     models: list[Any] = [build_model(member, saved) for member in configs]
+    model = models[0]
     if len(models) > 1:
         if datamodule is None:
             raise InputError("stacked runs need data to be set")
         # The trainer would do this, but the members must have their sizes before they can be stacked.
         datamodule.prepare_data()
         datamodule.setup("fit")
-    model = stack_on(models, datamodule) if len(models) > 1 else models[0]
+        model = stack_on(models, datamodule)
     if config.optimizer:
-        model.configure_optimizers = partial(build_optimizers, config.optimizer, config.lr_scheduler, model)  # type: ignore[method-assign]
+        model.configure_optimizers = partial(build_optimizers, config.optimizer, config.lr_scheduler, model)
     return model, datamodule
 
 

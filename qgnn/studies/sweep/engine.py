@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qgnn.runs.config import as_flags
-from qgnn.runs.layers import Layers
+from qgnn.runs import CommandSettings
+from qgnn.runs.config.flags import as_flags
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Planner, Trial
 from qgnn.studies.settings import CHANNEL
@@ -76,8 +76,8 @@ def _stored_code(sweep: Sweep) -> UserCode:
     if isinstance(sweep.base, dict):
         return UserCode()
     first = sweep.settings_at(next(sweep.points()))
-    layers = Layers("fit", [str(sweep.base)], None, as_flags(first))
-    layers.announce(code := layers.stored_code())
+    settings = CommandSettings("fit", [str(sweep.base)], None, as_flags(first))
+    settings.announce(code := settings.stored_code())
     return code
 
 

@@ -11,8 +11,9 @@ from typing import Any, Self
 
 from qgnn.errors import InputError
 from qgnn.runs import RunConfig, is_member_setting
-from qgnn.runs.config import as_text, find_config
-from qgnn.runs.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
+from qgnn.runs.config.flags import as_text, read_flags
+from qgnn.runs.config.schema import find_config
+from qgnn.runs.config.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
 
 MAX_RUNS = 100_000
 _SECTIONS = ("base", "set", "grid")
@@ -104,16 +105,12 @@ def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = N
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
     """Command-line words, ``--key=value`` or ``--key value``, as dotted settings for ``load_sweep``."""
-    overrides, remaining = {}, iter(words)
-    for word in remaining:
-        key, equals, given = word.partition("=")
-        value = given if equals else next(remaining, None)
-        if not key.startswith("--") or value is None:
-            raise InputError(f"expected a setting such as --data.n_train=80; got {word!r}")
-        if key.endswith("+") and key[2:] in overrides:
-            raise InputError(f"a sweep takes {key} once; give it a list")
-        load_flag(value, key)
-        overrides[key[2:]] = _Flag(value)
+    overrides = {}
+    for key, text in read_flags(words):
+        if key.endswith("+") and key in overrides:
+            raise InputError(f"a sweep takes --{key} once; give it a list")
+        load_flag(text, f"--{key}")
+        overrides[key] = _Flag(text)
     return overrides
 
 

@@ -29,15 +29,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from qgnn.runs.layers import Layers
+    from qgnn.runs import CommandSettings
     from qgnn.studies.scheduling.runner import Runner
     from qgnn.studies.tune import output, wording
     from qgnn.studies.tune.study import tune
     from qgnn.studies.validation.cross_validation import CrossValidation
 
     runner = Runner(args.out, args.workers, args.scheduler)
-    with Layers("fit", args.config, None, args.overrides).running() as config, runner:
-        given, validation = runner.planner.trial(config, {}), CrossValidation(args.folds, args.repeats)
+    with CommandSettings("fit", args.config, None, args.overrides).running() as config, runner:
+        given, validation = (
+            runner.planner.trial(config.as_dict(), {}),
+            CrossValidation(args.folds, args.repeats),
+        )
         output.check_folder(args.out)
         result = tune(runner, given, validation, args.choose, args.values or ())
         output.write_result(result, args.out)

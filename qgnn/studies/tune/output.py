@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from qgnn.runs.folder import config_text
+from qgnn.runs.config.yaml_text import dump_yaml
 from qgnn.studies.report import panels, style
 from qgnn.studies.report.page import Block, Notice, Picture, check_page, write_page
 from qgnn.studies.storage.ownership import check_ours, replace_file
@@ -28,7 +28,7 @@ def check_folder(out: Path) -> None:
 def write_result(result: Result, out: Path) -> None:
     numbers = json.loads(json.dumps(_numbers(result)), parse_constant=lambda _: None)  # JSON has no NaN
     replace_file(out / NUMBERS, json.dumps(numbers, indent=1) + "\n")
-    replace_file(out / CONFIG, config_text(result.tuned.config.as_dict()))
+    replace_file(out / CONFIG, dump_yaml(result.tuned.config.as_dict()))
     replace_file(out / MODEL, (RunStore(out).folder(result.tuned.id) / CHECKPOINT).read_bytes())
     _write_page(result, out / PAGE)
 
