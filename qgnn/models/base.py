@@ -10,7 +10,7 @@ import torch
 from qgnn.data import by_member, unpack
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.internals.of_lightning import cli_class_keys, is_in_a_run
-from qgnn.internals.of_torch import root_metadata
+from qgnn.internals.of_torch import all_parameters, root_metadata
 from qgnn.models.data_aware import MEMORY, DataAwareModel
 from qgnn.models.derivatives.surrogate import check_surrogate, surrogate_losses
 from qgnn.models.stages import Parameters, part
@@ -49,8 +49,13 @@ class QuantumModel(DataAwareModel):
 
     def outputs(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """``predict_members`` as a task takes it: (members, samples, outputs)."""
-        predictions = self.predict_members(inputs, rows)
-        outputs = predictions.unsqueeze(2) if predictions.ndim == 2 else predictions
+        kind = type(self)
+        if kind.predict_members is QuantumModel.predict_members and kind.evaluate is QuantumModel.evaluate:
+            outputs = self.run_stages(
+                all_parameters(self), inputs, rows, self.stack_noise, self.circuit.sampler
+            )
+        else:
+            outputs = torch.atleast_3d(self.predict_members(inputs, rows))
         if outputs.shape[2] != self.task.n_outputs:
             raise InputError(
                 f"{self.task.name} needs {self.task.n_outputs} outputs a sample; "

@@ -141,38 +141,32 @@ class QuantumGNN(QuantumModel):
                 )
         check_noise_for(self._most_atoms, self.noise.structure)
 
-    def evaluate(
-        self,
-        parameters: Parameters,
-        inputs: Any,
-        rows: np.ndarray | None,
-        noise: StackNoise,
-        sampler: ShotSampler | None = None,
+    def run_stages(
+        self, parameters: Parameters, inputs: Any, rows: Any, noise: StackNoise, sampler: ShotSampler | None
     ) -> torch.Tensor:
         molecules, members = _molecules(inputs), len(noise.variants)
         self.check_fits(molecules)
         if rows is None:
             rows = np.arange(len(molecules))[None].repeat(members, 0)
         if not rows.size:
-            return parameters["readout.bias0"].new_empty(rows.shape)
+            return parameters["readout.bias0"].new_empty(*rows.shape, 1)
         # All probabilities of a large batch on many wires would not fit in memory.
         step = max(1, _OUTPUTS_AT_ONCE // members >> (self.circuit.architecture.n_qubits or 0))
         if rows.shape[1] > step:
             parts = []
             for start in range(0, rows.shape[1], step):
                 used, own = np.unique(rows[:, start : start + step], return_inverse=True)
-                parts.append(QuantumGNN.evaluate(self, parameters, molecules.take(used), own, noise, sampler))
+                parts.append(self.run_stages(parameters, molecules.take(used), own, noise, sampler))
             return torch.cat(parts, 1)
         readout = part(parameters, "readout.")
         arguments = part(parameters, "circuit."), molecules, rows, noise, sampler
         if self.circuit.architecture.is_local:
             return (
-                self.circuit.evaluate_molecules(*arguments, readout["weight0"]).squeeze(2) + readout["bias0"]
+                self.circuit.evaluate_molecules(*arguments, readout["weight0"]) + readout["bias0"][..., None]
             )
         if self.readout.depth == 1 and self.circuit.can_apply_readout(noise, sampler):
-            linear = readout["weight0"], readout["bias0"]
-            return self.circuit.evaluate_molecules(*arguments, None, linear).squeeze(2)
-        return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None))
+            return self.circuit.evaluate_molecules(*arguments, None, (readout["weight0"], readout["bias0"]))
+        return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None), squeeze=False)
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
         composer = composer_for(self.circuit.architecture, self.noise.structure)

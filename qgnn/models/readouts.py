@@ -37,8 +37,10 @@ class Readout(torch.nn.Module):
         if self.depth and not (bias := self.get_parameter(f"bias{self.depth - 1}")).any():
             bias.data[...] = start
 
-    def forward(self, parameters: Mapping[str, torch.Tensor], outputs: torch.Tensor) -> torch.Tensor:
-        """From (members, samples, inputs), by each member's parameters. One output has no axis."""
+    def forward(
+        self, parameters: Mapping[str, torch.Tensor], outputs: torch.Tensor, squeeze: bool = True
+    ) -> torch.Tensor:
+        """(members, samples, outputs) by each member's parameters. ``squeeze`` drops a lone output's axis."""
         for layer in range(self.depth):
             weight, bias = parameters[f"weight{layer}"], parameters[f"bias{layer}"]
             if weight.dtype != outputs.dtype:
@@ -48,4 +50,4 @@ class Readout(torch.nn.Module):
                 outputs = torch.nn.functional.linear(inputs, weight, bias)
             else:
                 outputs = torch.baddbmm(bias.unsqueeze(1), inputs, weight.mT)
-        return outputs.squeeze(2)
+        return outputs.squeeze(2) if squeeze else outputs

@@ -80,7 +80,7 @@ class StackableModel(CheckedLoading):
         sampler: ShotSampler | None = None,
     ) -> torch.Tensor:
         """``predict_members`` as a pure function of any members' parameters and noise."""
-        if type(self).evaluate.__module__.startswith("qgnn."):
+        if type(self).evaluate is StackableModel.evaluate:
             return self.evaluate(parameters, inputs, rows, noise, sampler)
         # A user's own may call any submodule, so the model holds each member's parameters and noise in turn.
         predictions = []
@@ -105,6 +105,12 @@ class StackableModel(CheckedLoading):
 
         A subclass's own is given one member at a time, and no ``rows``.
         """
+        return self.run_stages(parameters, inputs, rows, noise, sampler).squeeze(2)
+
+    def run_stages(
+        self, parameters: Parameters, inputs: Any, rows: Any, noise: StackNoise, sampler: ShotSampler | None
+    ) -> torch.Tensor:
+        """(members, samples, outputs), for all members at once, so it may read no parameter but these."""
         self.check_fits(inputs)
         values, modules = None, own_modules(self)
         for name in self.stages:
@@ -115,11 +121,11 @@ class StackableModel(CheckedLoading):
                     rows = np.arange(len(inputs)).reshape(values.shape[:2])
                 values = stage.evaluate(own, inputs, rows, noise, sampler)
             elif isinstance(stage, Readout):
-                return stage(own, values)
+                values = stage(own, values, squeeze=False)
             else:
                 values = by_member(inputs.double(), rows, len(noise.variants)) if values is None else values
                 values = call_by_member(stage, self.stacked, own, values)
-        return values.squeeze(2)  # type: ignore[union-attr]
+        return values  # type: ignore[return-value]
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
         """Refuses inputs that the model cannot take. ``origin`` says where a sample came from."""

@@ -118,7 +118,10 @@ class Regression(Task, name="regression"):
         return targets.double().mean(0)
 
     def loss(self, predictions: Tensor, targets: Tensor) -> Tensor:
-        return (predictions - targets.unsqueeze(2)).square().mean((1, 2))
+        import torch  # a report reads tasks without it
+
+        targets = targets.unsqueeze(2).to(predictions.dtype)
+        return torch.nn.functional.mse_loss(predictions, targets, reduction="none").mean((1, 2))
 
     def scores(self, predictions: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         return {"mse": float(np.mean((predictions[:, 0] - targets) ** 2))}

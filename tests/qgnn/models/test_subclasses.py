@@ -149,3 +149,9 @@ def test_a_setting_that_the_model_would_overrule_is_refused_on_its_circuit(setti
     for model in (qgnn.QuantumGNN(), resized, qgnn.stack([resized, resized]).member(1)):
         with pytest.raises(qgnn.InputError, match=f"takes its {setting} from the model"):
             setattr(model.circuit, setting, value)
+
+
+@pytest.mark.parametrize("kind", [Encoded, CallsItsCircuit, Dressed])
+def test_training_follows_a_subclasss_predictions(kind):
+    model, inputs, targets = kind(n_layers=1), samples(3, 2), samples(3, seed=1).detach()
+    assert_same(model.training_step((inputs, targets), 0)["loss"], (model(inputs) - targets).square().mean())
