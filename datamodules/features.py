@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable
 
-from datamodules.reader import TableReader
+from qgnn.reading.reader import TableReader
 
 _NAMELESS = re.compile(r"(Unnamed: \d+)?")
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|idx)|index|level_0)|.*[a-z]I[Dd]")

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from datamodules.formats import check_size, open_table
-from datamodules.reader import FileFormat, Row, TableReader
 from datamodules.records import Contents, Record, Source, valid_records
 from qgnn.errors import InputError
+from qgnn.reading.reader import FileFormat, Row, TableReader
 
 LARGEST_LABELLED_FILE = 100 * 10**6
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules.delimited import DelimitedReader
-from datamodules.reader import FileFormat, TableReader, opened
 from qgnn.errors import InputError
+from qgnn.reading.delimited import DelimitedReader
+from qgnn.reading.reader import FileFormat, TableReader, opened
 
 _OTHER_FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls"], "an Excel workbook"),

@@ -9,11 +9,11 @@ import torch
 from torch.utils.data import Dataset
 
 from datamodules.assembled import AssembledDataModule, MinMax
-from datamodules.cells import LARGEST_VALUE
 from datamodules.featurisation import Graph, graph_within
 from datamodules.fraction_split import FractionSplit
 from datamodules.records import Contents, Record, Source, valid_records
 from qgnn.errors import InputError, check_integer
+from qgnn.reading.cells import LARGEST_VALUE
 
 
 class GraphDataModule(AssembledDataModule):

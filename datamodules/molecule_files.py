@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rdkit import Chem, rdBase
 
-from datamodules.reader import FileFormat, Row, TableReader, opened, text_lines
 from qgnn.errors import InputError
+from qgnn.reading.reader import FileFormat, Row, TableReader, opened, text_lines
 
 
 class SmiReader(TableReader):

@@ -14,13 +14,13 @@ import torch
 from tqdm import tqdm
 
 from datamodules.assembled import AssembledDataModule
-from datamodules.cells import is_number
 from datamodules.file_source import FileSource, RowParser
 from datamodules.formats import open_table
-from datamodules.reader import Row, TableReader
 from qgnn.data import declared_task, take
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
+from qgnn.reading.cells import is_number
+from qgnn.reading.reader import Row, TableReader
 from qgnn.spreadsheet import without_formulas
 from qgnn.tasks import Regression
 

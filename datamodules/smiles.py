@@ -9,9 +9,9 @@ from datamodules.featurisation import graph_within
 from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
 from datamodules.predictions import FileDataModule
-from datamodules.reader import FileFormat, TableReader
 from qgnn.data import Molecules
 from qgnn.errors import check_integer
+from qgnn.reading.reader import FileFormat, TableReader
 
 
 class SmilesDataModule(FileDataModule):

@@ -12,9 +12,9 @@ from datamodules.features import default_features
 from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
 from datamodules.predictions import FileDataModule
-from datamodules.reader import FileFormat, Row, TableReader, listed
 from qgnn.data.samples import model_inputs
 from qgnn.errors import InputError
+from qgnn.reading.reader import FileFormat, Row, TableReader, listed
 
 logger = logging.getLogger(__name__)
 

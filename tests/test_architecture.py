@@ -17,6 +17,7 @@ MAY_IMPORT = {
     "qgnn.internals": set(),
     "qgnn.spreadsheet": set(),
     "qgnn.user_code": set(),
+    "qgnn.reading": set(),
     "qgnn.noise": set(),
     "qgnn.safe_noise": {"qgnn.noise"},
     "qgnn.theory": set(),
@@ -88,7 +89,13 @@ def test_every_part_has_a_place():
 @pytest.mark.parametrize("part", MAY_IMPORT)
 def test_a_part_imports_only_those_below_it(part):
     imported = {part_of(name) for name in imports_of(part) if name.split(".")[0] in OURS}
-    assert imported <= MAY_IMPORT[part] | {part, "qgnn.errors", "qgnn.files", "qgnn.spreadsheet"}
+    assert imported <= MAY_IMPORT[part] | {
+        part,
+        "qgnn.errors",
+        "qgnn.files",
+        "qgnn.spreadsheet",
+        "qgnn.reading",
+    }
 
 
 @pytest.mark.parametrize("part", ONLY_LIBRARIES)

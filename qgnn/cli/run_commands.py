@@ -9,8 +9,8 @@ from typing import Any
 
 from qgnn.data import SPLITS
 from qgnn.errors import InputError
+from qgnn.reading.yaml_text import dump_yaml
 from qgnn.runs import CommandSettings, RunConfig, SavedRun, build_datamodule, build_model, run_in_folder
-from qgnn.runs.config.yaml_text import dump_yaml
 from qgnn.runs.saving.saved_run import SUMMARY
 from qgnn.tasks import scoring_of
 

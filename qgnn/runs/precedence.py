@@ -9,12 +9,12 @@ from typing import Any
 
 from qgnn.errors import InputError
 from qgnn.models import SavedCode
+from qgnn.reading.yaml_text import load_yaml, meaning, read_yaml
 from qgnn.runs.config.flags import read_flags
 from qgnn.runs.config.importing import import_class, import_from_current_folder
 from qgnn.runs.config.merging import merge, nested
 from qgnn.runs.config.run_config import RunConfig
 from qgnn.runs.config.schema import bundled_configs, find_config
-from qgnn.runs.config.yaml_text import load_yaml, meaning, read_yaml
 from qgnn.runs.saving.saved_run import LAST, SUMMARY, SavedRun
 from qgnn.user_code import UserCode, home_of, is_code_key, is_library, names_in, texts_in
 

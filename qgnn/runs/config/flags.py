@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.runs.config.yaml_text import plain_data
+from qgnn.reading.yaml_text import plain_data
 
 
 def read_flags(words: Iterable[str]) -> Iterator[tuple[str, str]]:

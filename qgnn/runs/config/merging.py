@@ -3,7 +3,7 @@
 from functools import reduce
 from typing import Any
 
-from qgnn.runs.config.yaml_text import Word, load_flag
+from qgnn.reading.yaml_text import Word, load_flag
 
 
 def merge(old: Any, new: Any) -> Any:

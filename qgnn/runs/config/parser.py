@@ -14,8 +14,8 @@ import yaml
 from pytorch_lightning.cli import LightningArgumentParser
 
 from qgnn.errors import InputError
+from qgnn.reading.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
 from qgnn.runs.config.importing import import_from_current_folder, with_clashes_named
-from qgnn.runs.config.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
 
 _MODE = "qgnn"
 _MOST_READINGS = 10

@@ -13,10 +13,10 @@ import numpy as np
 from qgnn.errors import InputError, check_integer, check_number
 from qgnn.models import QuantumModel
 from qgnn.noise import CHANNELS, Noise
+from qgnn.reading.yaml_text import load_flag, meaning, plain_data
 from qgnn.runs.config.flags import as_flags, read_flags
 from qgnn.runs.config.importing import import_class
 from qgnn.runs.config.schema import bundled_configs, run_parser
-from qgnn.runs.config.yaml_text import load_flag, meaning, plain_data
 
 _CLASS_KEYS = ("model", "data", "optimizer", "lr_scheduler")
 _MEMBER_SETTING = re.compile(r"programming\.sigma|model\.(init_args\.)?(seed|noise\..+)")

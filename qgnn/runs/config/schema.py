@@ -8,9 +8,9 @@ import pytorch_lightning as pl
 from torch.optim import Optimizer
 
 from qgnn.errors import InputError
+from qgnn.reading.yaml_text import load_yaml, read_yaml
 from qgnn.runs.config.importing import import_class
 from qgnn.runs.config.parser import Parser
-from qgnn.runs.config.yaml_text import load_yaml, read_yaml
 
 MEASUREMENTS = {
     "gap": "callbacks.GeneralizationGap",

@@ -8,8 +8,8 @@ from typing import Any
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import TensorBoardLogger
 
+from qgnn.reading.yaml_text import dump_yaml
 from qgnn.runs.config.run_config import RunConfig
-from qgnn.runs.config.yaml_text import dump_yaml
 from qgnn.runs.saving.saved_run import SUMMARY
 from qgnn.runs.training.summary import summarise
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from qgnn.errors import InputError
+from qgnn.reading.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
 from qgnn.runs import RunConfig, is_member_setting
 from qgnn.runs.config.flags import as_text, read_flags
 from qgnn.runs.config.schema import find_config
-from qgnn.runs.config.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
 
 MAX_RUNS = 100_000
 _SECTIONS = ("base", "set", "grid")

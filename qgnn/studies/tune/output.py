@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from qgnn.runs.config.yaml_text import dump_yaml
+from qgnn.reading.yaml_text import dump_yaml
 from qgnn.studies.report import panels, style
 from qgnn.studies.report.page import Block, Notice, Picture, check_page, write_page
 from qgnn.studies.storage.ownership import check_ours, replace_file

@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from datamodules.cells import decimal_mark, shorten, to_number
 from qgnn.errors import InputError
+from qgnn.reading.cells import decimal_mark, shorten, to_number
 
 _LONGEST_LINE = 1_000_000
 

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules.cells import is_number
-from datamodules.reader import FileFormat, Row, TableReader, name_key, text_lines
 from qgnn.errors import InputError
+from qgnn.reading.cells import is_number
+from qgnn.reading.reader import FileFormat, Row, TableReader, name_key, text_lines
 
 _DELIMITERS = ",;\t|"
 _HEADER_LINES = 50
