@@ -16,6 +16,7 @@ RATES = [0, 1e-3, 5e-3, 0.02, 0.1, 0.5]
 
 def summary_of(settings):
     beta, seed, n_train = settings.get(BETA, 0.01), settings.get(SEED, 0), settings.get("data.n_train", 80)
+    beta *= settings.get("model.noise.scale", 1)
     g_eff = G_EFF[settings.get(CHANNEL, "bit_flip")]
     s = float(theory.purity(min(beta + settings.get(SIGMA, 0) / 8, 0.5), g_eff))
     scale = 1 + 0.02 * seed
@@ -48,6 +49,11 @@ def runs_of(sweep, summarise=summary_of):
     for index, point in enumerate(sweep.points()):
         settings = {**sweep.settings, **point}
         noise = {"channel": settings.get(CHANNEL, "bit_flip"), "beta": settings.get(BETA, 0.01)}
+        noise |= {
+            name: settings[key]
+            for name in ("scale", "readout_error")
+            if (key := f"model.noise.{name}") in settings
+        }
         config = {
             "model": {"init_args": {"noise": noise | settings.get("model.noise", {})}},
             "data": {"init_args": {"n_train": settings.get("data.n_train", 80)}},

@@ -9,6 +9,8 @@ from qgnn.studies.report import findings
 from qgnn.studies.report.curves import arrange
 from tests.qgnn.studies.synthetic import BETA, CHANNEL, G_EFF, RATES, SEED, SIGMA, runs_of, summary_of
 
+SCALE, READOUT, RULES = (f"model.noise.{key}" for key in ("scale", "readout_error", "rules"))
+
 
 def curve_of(name, table, betas=(0, 0.01, 0.1)):
     """A curve whose measurement `name` is table[seed][point]; None is a failed run."""
@@ -36,6 +38,14 @@ def curve_of(name, table, betas=(0, 0.01, 0.1)):
         ({BETA: RATES, SEED: [0, 1], "data.split_seed": [0, 1, 2]}, BETA, ["bit flip"], (6, 6)),
         ({"model.noise": [{"beta": 0}, {"beta": 0.1}]}, BETA, ["bit flip"], (1, 2)),
         ({BETA: RATES, "d_eff.surrogate": [True, False]}, BETA, ["bit flip"], (1, 6)),
+        ({"optimizer.lr": [1, 2, 3], SCALE: [0, 1]}, SCALE, ["lr = 1", "lr = 2", "lr = 3"], (1, 2)),
+        ({BETA: [0, 0.1], READOUT: [0, 0.1, 0.2]}, READOUT, ["β = 0", "β = 0.1"], (1, 3)),
+        (
+            {RULES: [[{"channel": "bit_flip", "beta": rate}] for rate in RATES]},
+            f"{RULES}.0.beta",
+            ["bit flip"],
+            (1, 6),
+        ),
         ({SEED: [0, 1]}, "", ["bit flip"], (2, 1)),
     ],
 )
@@ -82,6 +92,15 @@ def test_g_eff_is_recovered_and_rates_above_one_half_do_not_bend_it():
     curves = arrange(runs_of({CHANNEL: list(G_EFF), BETA: [*RATES, 0.75, 1], SEED: [0, 1]}))
     assert {curve.channel: findings.collapse(curve).g_eff for curve in curves} == G_EFF
     assert max(findings.collapse(curve).distance for curve in curves) < 1e-12
+
+
+def test_the_theory_follows_a_scale_through_the_rate_that_it_gives():
+    (curve,) = arrange(runs_of({BETA: [0.01], SCALE: [0, 0.1, 0.5, 2, 10, 80]}))
+    assert (findings.collapse(curve).g_eff, len(findings.collapse(curve).purity)) == (G_EFF["bit_flip"], 5)
+    assert findings.optimum(curve).x == 2
+    (curve,) = arrange(runs_of({READOUT: [0, 0.1]}))
+    assert findings.collapse(curve) is None
+    assert findings.normalised(curve, "d_eff") is not None
 
 
 def test_a_curve_can_be_read_at_earlier_epochs():

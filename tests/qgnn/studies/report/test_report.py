@@ -93,6 +93,8 @@ USUAL = {"errors", "complexity", "gradients"}
         ({BETA: [0.1]}, summary_of, USUAL),
         ({BETA: [0.01, 0.1]}, summary_of, USUAL),
         ({SIGMA: [0, 0.01, 0.1]}, summary_of, USUAL),
+        ({"model.noise.readout_error": [0, 0.01, 0.1]}, summary_of, USUAL),
+        ({"model.noise.scale": [0, 1, 2], SIGMA: [0, 0.1]}, summary_of, USUAL | {"programming"}),
         ({"data.n_train": [80, 160], SEED: [0, 1]}, summary_of, USUAL),
         ({CHANNEL: ["bit_flip", "depolarizing"]}, summary_of, USUAL),
         (

@@ -10,6 +10,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from datamodules import DiabetesDataModule
 from qgnn.cli import main
 from qgnn.errors import InputError
+from qgnn.runs import load_config, train_stack
+from qgnn.studies.scheduling.loaded_data import LoadedData
 from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.sweep.results import load_controls, load_runs
 from qgnn.studies.sweep.spec import Sweep
@@ -55,6 +57,35 @@ def test_a_stacked_member_equals_its_solo_fit(folder, tmp_path, index):
     for key in ("train_mse", "test_mse", "d_eff", "gamma_mean"):
         assert float(row[key]) == pytest.approx(alone[key], rel=1e-9)
     assert run.summary["gamma"] == pytest.approx(alone["gamma"], abs=1e-9)
+
+
+def test_runs_that_differ_in_any_rate_form_one_stack_and_equal_their_solo_fits(tmp_path, monkeypatch):
+    sizes, job = [], LoadedData.job
+    monkeypatch.setattr(LoadedData, "job", lambda *given: sizes.append(len(given[1])) or job(*given))
+    rates = ["scale", "readout_error", "rules.0.beta", "beta"]
+    grid = {
+        f"model.noise.{key}": values for key, values in zip(rates, [[0, 2], *[[0, 0.03]] * 3], strict=True)
+    }
+    rule = {"channel": "amplitude_damping", "beta": 0.1, "gate_width": 2}
+    sweep = Sweep("diabetes", SMALL | {"model.noise.rules": [rule]}, [grid | {SIGMA: [0, 0.1], SEED: [0, 1]}])
+    assert not run_sweeps({"": sweep}, tmp_path, 1)
+    assert sizes == [64]
+    runs = load_runs(tmp_path)
+    assert len({round(run.summary["test_mse"], 9) for run in runs}) == 32, (
+        "scale 0 is any scale without noise"
+    )
+    for run in runs[3::10]:
+        scale, readout, own, beta, sigma, seed = run.settings.values()
+        noise = {
+            "beta": beta * scale,
+            "readout_error": readout * scale,
+            "rules": [rule | {"beta": own * scale}],
+        }
+        [alone] = train_stack(
+            [load_config("diabetes", SMALL | {"model.noise": noise, SIGMA: sigma, SEED: seed})]
+        )
+        for key in ("train_mse", "test_mse", "d_eff"):
+            assert run.summary[key] == pytest.approx(alone.summary[key], rel=1e-9)
 
 
 def test_the_table_follows_the_grid_and_a_report_is_written(folder):
