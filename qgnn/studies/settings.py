@@ -67,12 +67,16 @@ def value_text(key: str, value: object) -> str:
     return str(value).replace("_", " ") if key == CHANNEL else str(value)
 
 
+def short_key(key: str) -> str:
+    return key.replace(".init_args", "")
+
+
 def flatten(node: Any, key: str = "") -> dict[str, Any]:
     """Dotted keys as users write them: without ``init_args``, and with the rules of a list by number."""
     if isinstance(node, list) and node and isinstance(node[0], Mapping):
         node = dict(enumerate(node))
     if not isinstance(node, Mapping) or (key and not node):
-        return {key.replace(".init_args", "").removeprefix("."): node}
+        return {short_key(key).removeprefix("."): node}
     return {
         name: leaf for part, child in node.items() for name, leaf in flatten(child, f"{key}.{part}").items()
     }

@@ -41,9 +41,7 @@ def load_data(config: RunConfig) -> pl.LightningDataModule:
 def data_fingerprint(datamodule: pl.LightningDataModule) -> list[str]:
     """Digests of the files that a datamodule declares or, without any, of its samples."""
     files = datamodule.source_files() if isinstance(datamodule, SplitDataModule) else []
-    return file_digests(files) or [
-        _samples_digest(samples) if (samples := samples_of(datamodule, split)) else "" for split in SPLITS
-    ]
+    return file_digests(files) or [joblib.hash(_arrays(samples_of(datamodule, split))) for split in SPLITS]
 
 
 def file_digests(paths: Iterable[Path]) -> list[str]:
@@ -94,8 +92,7 @@ class _CopiedSplits(SplitDataModule):
         return self._history
 
 
-def _samples_digest(samples: Samples) -> str:
-    inputs = (
-        astuple(samples.inputs) if isinstance(samples.inputs, Molecules) else samples.inputs.numpy(force=True)
-    )
-    return joblib.hash([inputs, samples.targets.numpy(force=True)], "sha1")
+def _arrays(samples: Samples | None) -> list[object]:
+    """A tensor's pickle differs from process to process."""
+    parts = [] if samples is None else [samples.inputs, samples.targets]
+    return [astuple(part) if isinstance(part, Molecules) else part.numpy(force=True) for part in parts]

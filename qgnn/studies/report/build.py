@@ -74,9 +74,7 @@ def _sections(curves: Curves, controls: Controls, suffix: str) -> dict[str, Sequ
     if axis.is_noise and not all(np.isfinite(curve.rates).all() for curve in curves):
         notices.append("The theory describes one channel at one rate. Other noise gets no theory curves.")
     if len(facets) > MOST_FACETS:
-        notices.append(
-            f"Only {MOST_FACETS} of {len(facets)} groups of curves are drawn. The tables have all."
-        )
+        notices.append(f"Only {MOST_FACETS} of {len(facets)} groups of curves are drawn; tables show all.")
 
     def pictures(name: str, draw: Callable[[Curves], Drawing], among: Facets = facets) -> Iterator[Block]:
         for number, (title, members) in enumerate(among[:MOST_FACETS], 1):

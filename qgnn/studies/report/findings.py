@@ -72,8 +72,7 @@ class Optimum:
 
     point: int
     x: float
-    score: float
-    deviation: float
+    scores: Floats  # (repeats,)
     gain: Gain
     interval: tuple[float, float] | None
 
@@ -89,10 +88,7 @@ def optimum(curve: Curve) -> Optimum:
             means = draws @ np.nan_to_num(measured) / (draws @ np.isfinite(measured))
         low, high = np.quantile(curve.x[np.nanargmin(means, 1)], [0.025, 0.975], method="nearest")
         interval = float(low), float(high)
-    score, spread = float(mean(scores)[point]), float(deviation(scores)[point])
-    return Optimum(
-        point, float(curve.x[point]), score, spread, gain(losses[:, 0], losses[:, point]), interval
-    )
+    return Optimum(point, float(curve.x[point]), scores[:, point], gain(*losses.T[[0, point]]), interval)
 
 
 @dataclass(frozen=True)

@@ -91,9 +91,8 @@ def gap_against_dimension(ax: Axes, curves: Curves) -> None:
         both = np.isfinite(mean(dimension) + mean(gap))
         x, y = _points(ax, dimension[:, both], gap[:, both], look)
         if len(x) > 2 and np.ptp(x) > 0:
-            ax.plot(
-                *np.polynomial.Polynomial.fit(x, y, 1).linspace(2), "--", **GUIDE | {"color": look["color"]}
-            )
+            line = np.polynomial.Polynomial.fit(x, y, 1).linspace(2)
+            ax.plot(*line, "--", **GUIDE | {"color": look["color"]})
     ax.set(xlabel=_label(curves, "d_eff"), ylabel=_label(curves, "gen_gap"))
 
 
@@ -146,9 +145,8 @@ def _programming_map(ax: Axes, curves: Curves, title: str, limits: Floats) -> No
     for row, curve in zip(scores, curves, strict=True):
         row[np.searchsorted(xs, curve.x)] = mean(curve.values("test"))
     mesh = ax.pcolormesh(range(len(xs)), range(len(sigmas)), scores, vmin=limits[0], vmax=limits[1])
-    ax.figure.colorbar(
-        mesh, ax=ax, extend="min" if metric.higher_is_better else "max", label=_label(curves, "test")
-    )
+    worse = "min" if metric.higher_is_better else "max"
+    ax.figure.colorbar(mesh, ax=ax, extend=worse, label=_label(curves, "test"))
     losses, measured = as_loss(metric, scores), np.flatnonzero(np.isfinite(scores).any(0))
     label = plain(f"best σ at each {axis.symbol}")
     ax.plot(measured, np.nanargmin(losses[:, measured], 0), "wo", mec="black", mew=0.5, label=label)
@@ -186,10 +184,8 @@ def _points(ax: Axes, xs: Floats, ys: Floats, look: Look) -> tuple[Floats, Float
 
 
 def _star(ax: Axes, curve: Curve, values: Floats, look: Look) -> None:
-    best = findings.optimum(curve)
-    style.star(
-        ax, best.x, mean(values)[best.point], look["color"], f"best test {curve.scoring.primary.label}"
-    )
+    best, metric = findings.optimum(curve), curve.scoring.primary
+    style.star(ax, best.x, mean(values)[best.point], look["color"], f"best test {metric.label}")
 
 
 def _purities(ax: Axes, curves: Curves) -> None:
@@ -199,10 +195,8 @@ def _purities(ax: Axes, curves: Curves) -> None:
         for curve in curves
     }
     for (g, slope), dashes in zip(sorted(shapes), cycle(reversed(style.DASHES))):
-        xs = _all_x(curves)
-        dense = np.append(
-            0, np.geomspace(xs[xs > 0][0] / 30, min(xs[-1], findings.THEORY_LIMIT / slope), 120)
-        )
+        xs, end = _all_x(curves), findings.THEORY_LIMIT / slope
+        dense = np.append(0, np.geomspace(xs[xs > 0][0] / 30, min(xs[-1], end), 120))
         label = f"s₂({f'{slope:g}·' * (slope != 1)}{curves[0].axis.symbol}, {g})"
         ax.plot(dense, theory.purity(slope * dense, g), linestyle=dashes, label=label, **GUIDE)
 

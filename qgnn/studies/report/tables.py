@@ -6,7 +6,7 @@ from typing import Any
 
 from qgnn.studies.report import findings
 from qgnn.studies.report.curves import Curve
-from qgnn.studies.report.findings import mean
+from qgnn.studies.report.findings import deviation, mean
 from qgnn.studies.report.page import Table, cell
 from qgnn.studies.settings import describe
 from qgnn.tasks import Metric
@@ -21,14 +21,14 @@ def optima(curves: Sequence[Curve]) -> Table:
         gamma = findings.normalised(curve, "gamma_mean")
         gamma_at_best = math.nan if gamma is None else mean(gamma)[best.point]
         at_edge = not axis.names and len(curve.x) > 1 and best.x in (curve.x[0] or None, curve.x[-1])
-        spread = "" if math.isnan(best.deviation) else f" ± {best.deviation:.2g}"
+        spread = "" if math.isnan(deviation(best.scores)) else f" ± {deviation(best.scores):.2g}"
         interval = () if axis.names else best.interval or ()
         row = {
             "Setting": curve.label,
             "Runs": len(curve.finished),
             f"Best {axis.symbol}": axis.text(best.x) + " (edge of the grid)" * at_edge if axis.key else None,
             "95% interval": " to ".join(dict.fromkeys(map(axis.text, interval))) or None,
-            f"Test {metric.label}": cell(best.score) + spread,
+            f"Test {metric.label}": cell(float(mean(best.scores))) + spread,
             f"At {axis.symbol} = 0": mean(curve.values("test"))[0] if against_zero else None,
             "Better by": best.gain if against_zero and not math.isnan(best.gain.fraction) else None,
             "γ regime": None if math.isnan(gamma_at_best) else findings.regime(gamma_at_best),

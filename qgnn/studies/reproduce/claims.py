@@ -147,7 +147,7 @@ CLAIMS = (
         "fig10",
         "Phase damping does not dip.",
         "The curve does not dip.",
-        each(rules.does_not_dip, "phase_damping"),
+        each(rules.dips, "phase_damping", expected=lambda curve: False),
     ),
     Claim(
         "fig11",

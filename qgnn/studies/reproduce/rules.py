@@ -30,11 +30,14 @@ Finding = tuple[bool, str]
 Rule = Callable[[Sequence[Curve]], Finding]
 
 
-def each(check: Callable[[Curve], Finding], *channels: str) -> Rule:
-    """Holds when `check` does on every curve, or on those of the named channels."""
-    return lambda curves: _all(
-        [(one.label, check(one)) for one in curves if not channels or one.channel in channels]
-    )
+def each(check: Callable[[Curve], Finding], *channels: str, expected: Callable = lambda curve: True) -> Rule:
+    """Holds when `check` comes out as `expected` on every curve, or on those of the named channels."""
+
+    def rule(curves: Sequence[Curve]) -> Finding:
+        found = [(curve, *check(curve)) for curve in curves if not channels or curve.channel in channels]
+        return _all([(curve.label, (holds == expected(curve), text)) for curve, holds, text in found])
+
+    return rule
 
 
 def is_lower(gain: Gain) -> bool:
@@ -43,25 +46,19 @@ def is_lower(gain: Gain) -> bool:
 
 def dips(curve: Curve) -> Finding:
     best, noiseless = optimum(curve), mean(curve.values("test"))[0]
-    return is_lower(best.gain), f"{noiseless:.3f} → {best.score:.3f} at β = {best.x:g}, lower by {best.gain}"
-
-
-def does_not_dip(curve: Curve) -> Finding:
-    holds, measured = dips(curve)
-    return not holds, measured
+    measured = f"{noiseless:.3f} → {mean(best.scores):.3f} at β = {best.x:g}, lower by {best.gain}"
+    return is_lower(best.gain), measured
 
 
 def dips_then_rises(curve: Curve) -> Finding:
     (holds, measured), errors = dips(curve), curve.values("test")
-    rises = is_lower(findings.gain(errors[:, -1], errors[:, optimum(curve).point]))
+    rises = is_lower(findings.gain(errors[:, -1], optimum(curve).scores))
     return holds and rises, f"{measured}; {mean(errors)[-1]:.3f} at β = {curve.x[-1]:g}"
 
 
 def dips_at_every_epoch(curves: Sequence[Curve]) -> Finding:
-    readings = [
-        (f"{curve.label}, epoch {epoch}", curve.at_epoch(epoch)) for curve in curves for epoch in curve.epochs
-    ]
-    return _all([(label, dips(reading)) for label, reading in readings])
+    readings = [(curve, curve.at_epoch(epoch)) for curve in curves for epoch in curve.epochs]
+    return _all([(f"{curve.label}, {reading.label}", dips(reading)) for curve, reading in readings])
 
 
 def training_error_rises(curve: Curve) -> Finding:
@@ -147,9 +144,7 @@ def dip_nearly_vanishes(curves: Sequence[Curve]) -> Finding:
 
 
 def mlp_is_no_better(curves: Sequence[Curve]) -> Finding:
-    best = {
-        curve.settings["model.readout"]: curve.values("test")[:, optimum(curve).point] for curve in curves
-    }
+    best = {curve.settings["model.readout"]: optimum(curve).scores for curve in curves}
     gain = findings.gain(best["linear"], best["mlp"])
     measured = f"linear {mean(best['linear']):.3f}, MLP {mean(best['mlp']):.3f}: lower by {gain}"
     return not is_lower(gain), measured
@@ -162,11 +157,7 @@ def collapses(curve: Curve) -> Finding:
 
 
 def only_in_x_basis(check: Callable[[Curve], Finding]) -> Rule:
-    def expected(curve: Curve) -> Finding:
-        holds, measured = check(curve)
-        return holds == (curve.settings["model.basis"] == "X"), measured
-
-    return each(expected)
+    return each(check, expected=lambda curve: curve.settings["model.basis"] == "X")
 
 
 def g_eff_matches(name: str) -> Rule:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from joblib import cpu_count
 from tqdm import tqdm
@@ -41,7 +40,7 @@ class _Bar(tqdm):
     monitor_interval = 0  # tqdm's monitor is a thread, and workers are forked
 
 
-class Runner:
+class Runner(ExitStack):
     """A context manager, which keeps its workers and the folder's lock between calls of ``compute``."""
 
     def __init__(self, out: Path, workers: int | None = None, scheduler: str | None = None) -> None:
@@ -52,17 +51,11 @@ class Runner:
         self.store, self.planner, self.data = RunStore(out), Planner(), LoadedData()
         self._count, self._scheduler = workers, scheduler
         self._workers: Workers | None = None
-        self._resources = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
+        super().__init__()
 
     def lock(self) -> None:
         """Makes the folder and keeps other studies out of it. Until then nothing is written."""
-        self._resources.enter_context(self.store.locked())
+        self.enter_context(self.store.locked())
 
     def check_any_can_run(self, trials: Iterable[Trial]) -> None:
         """Refuse work of which nothing has finished and nothing can start, as with a missing data file."""
@@ -92,18 +85,17 @@ class Runner:
                 failures |= {trial.id: describe_error(error) for trial in members if trial.id in pending}
         if pending := pending - failures.keys():
             workers = self._workers = self._workers or self._start_workers(distinct.values())
-            failures |= self._train(
-                workers, _stacks_left(groups, pending, workers.size), label, len(distinct)
-            )
+            stacks = _stacks_left(groups, pending, workers.size)
+            failures |= self._train(workers, stacks, label, len(distinct))
         return failures
 
     def _start_workers(self, trials: Iterable[Trial]) -> Workers:
         if self._scheduler is not None:
-            return self._resources.enter_context(closing(ClusterWorkers(self._scheduler)))
+            return self.enter_context(closing(ClusterWorkers(self._scheduler)))
         on_cpu = all(trial.base.trainer["accelerator"] == "cpu" for trial in trials)
         # A forked worker has nothing left to import, but cannot use a GPU that its parent touched.
         fork, count = on_cpu and sys.platform == "linux", self._count or (cpu_count() if on_cpu else 1)
-        return self._resources.enter_context(closing(LocalWorkers(count, fork)))
+        return self.enter_context(closing(LocalWorkers(count, fork)))
 
     def _train(self, workers: Workers, stacks: list[_Stack], label: str, total: int) -> dict[str, str]:
         queue = deque(sorted(stacks, key=lambda stack: -stack.seconds))
@@ -159,9 +151,7 @@ def _stacks_left(groups: list[_Stack], pending: set[str], workers: int) -> list[
     stacks, leftovers = [], []
     for group, parts in zip(groups, _cut(groups, workers), strict=True):
         untouched = [part for part in parts if all(trial.id in pending for trial in part.trials)]
-        rest = [
-            trial for part in parts if part not in untouched for trial in part.trials if trial.id in pending
-        ]
+        rest = [one for part in parts if part not in untouched for one in part.trials if one.id in pending]
         stacks += untouched
         leftovers += [_Stack(rest, group.workload)] if rest else []
     return [*stacks, *itertools.chain.from_iterable(_cut(leftovers, workers))]

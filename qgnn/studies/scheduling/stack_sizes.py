@@ -30,9 +30,8 @@ class Workload:
     @property
     def max_members(self) -> int:
         # The Jacobian, the optimizer's copies of the weights, and one batch of the circuit's outputs.
-        numbers = self.n_params * (self.n_train + 16) + self.n_outputs * max(
-            self.batch_size, _EVALUATION_BATCH
-        )
+        outputs = self.n_outputs * max(self.batch_size, _EVALUATION_BATCH)
+        numbers = self.n_params * (self.n_train + 16) + outputs
         return max(1, min(MAX_MEMBERS, int(_STACK_BYTES / (8 * numbers)))) if self.stackable else 1
 
 

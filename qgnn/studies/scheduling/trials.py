@@ -13,7 +13,7 @@ from qgnn.noise import CHANNELS
 from qgnn.runs import RunConfig, build_model, is_member_setting, load_config
 from qgnn.studies.data.folds import Fold
 from qgnn.studies.data.loading import data_fingerprint, data_key, digest, file_digests, load_data
-from qgnn.studies.settings import SEED
+from qgnn.studies.settings import SEED, short_key
 from qgnn.studies.workers.job import channels_of, describe_error, tasks_of
 from qgnn.user_code import UserCode, names_in
 
@@ -81,13 +81,13 @@ class Planner:
 
     def trial(self, base: str | Path | dict[str, Any] | Trial, settings: Mapping[str, Any]) -> Trial:
         """The trial of ``base`` with these dotted settings. Raises InputError for one that it cannot have."""
-        shared = {key: new for key, new in settings.items() if new is None or not is_member_setting(key)}
-        member = {key: new for key, new in settings.items() if key not in shared}
+        member = _member_settings(settings)
+        shared = {key: value for key, value in settings.items() if short_key(key) not in member}
         if (request := json.dumps([base, shared], default=repr)) not in self._bases:
-            parsed = (
-                base.config.with_settings(shared) if isinstance(base, Trial) else load_config(base, shared)
-            )
-            self._bases[request] = parsed
+            if isinstance(base, Trial):
+                self._bases[request] = base.config.with_settings(shared)
+            else:
+                self._bases[request] = load_config(base, shared)
         config = self._bases[request].with_settings(member)
         # A channel's module travels to the workers. One defined in the main script is pickled whole.
         modules = {type(channel).__module__ for channel in channels_of(config).values()} - {"__main__"}
@@ -96,9 +96,7 @@ class Planner:
         group = self._groups[key] = self._groups.get(key) or self._group(config, channels)
         if not config.stack_key:
             return Trial(group, config, {})
-        return Trial(
-            group, self._bases[request], {key.replace(".init_args", ""): config.get(key) for key in member}
-        )
+        return Trial(group, self._bases[request], {name: config.get(name) for name in member})
 
     def _group(self, config: RunConfig, channels: list[str]) -> Group:
         try:
@@ -113,3 +111,13 @@ class Planner:
         except Exception as error:
             return Group(config, [], {}, UserCode(), describe_error(error))
         return Group(config, self._data_fingerprints[key], code, user_code)
+
+
+def _member_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that can be set last and without the parser: not those that a later block holds."""
+    member: dict[str, Any] = {}
+    for key, value in zip(map(short_key, settings), settings.values(), strict=True):
+        member = {name: own for name, own in member.items() if not name.startswith(f"{key}.")}
+        if value is not None and is_member_setting(key):
+            member[key] = value
+    return member

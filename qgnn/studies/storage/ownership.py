@@ -46,9 +46,8 @@ def replace_file(path: Path, content: str | bytes, study: Path | None = None) ->
     with writing_to(path.parent):
         check_ours(folder, [name])
         # The ledger only grows, and is written first, so the file is ours whether or not it is replaced.
-        new = set(map(_digest, [content, *([path.read_bytes()] if path.exists() else [])])) - _digests(
-            folder, name
-        )
+        versions = [content, path.read_bytes()] if path.exists() else [content]
+        new = set(map(_digest, versions)) - _digests(folder, name)
         with atomic_write(path) as draft, open(folder / LEDGER, "ab") as ledger:
             ledger.write("".join(f"\n{digest} {name}" for digest in new).encode())
             draft.write_bytes(content)

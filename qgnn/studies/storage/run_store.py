@@ -43,9 +43,6 @@ class RunStore:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
 
-    def config(self, run_id: str) -> dict[str, Any]:
-        return json.loads((self.folder(run_id) / CONFIG).read_bytes())
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The right to write. The system takes it back however this process ends."""

@@ -1,11 +1,12 @@
 """Reading a sweep's folder. Only ``Run.load_model`` needs torch."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.studies.storage.run_store import CHECKPOINT, RunStore, read_versioned
+from qgnn.studies.storage.run_store import CHECKPOINT, CONFIG, RunStore, read_versioned
 
 MANIFEST = "sweep.json"
 
@@ -48,7 +49,7 @@ def load_runs(folder: str | Path) -> list[Run]:
     for entry in manifest["runs"]:
         if (summary := store.summary(entry["id"])) is None:
             continue
-        config = store.config(entry["id"])
+        config = json.loads((store.folder(entry["id"]) / CONFIG).read_bytes())
         if entry["channel"] is not None:
             config["model"]["init_args"]["noise"]["channel"] = entry["channel"]
         runs.append(Run(entry["id"], entry["settings"], config, summary, store.folder(entry["id"])))

@@ -36,11 +36,9 @@ def run(args: argparse.Namespace) -> int:
     from qgnn.studies.validation.cross_validation import CrossValidation
 
     runner = Runner(args.out, args.workers, args.scheduler)
+    validation = CrossValidation(args.folds, args.repeats)
     with CommandSettings("fit", args.config, None, args.overrides).running() as config, runner:
-        given, validation = (
-            runner.planner.trial(config.as_dict(), {}),
-            CrossValidation(args.folds, args.repeats),
-        )
+        given = runner.planner.trial(config.as_dict(), {})
         output.check_folder(args.out)
         result = tune(runner, given, validation, args.choose, args.values or ())
         output.write_result(result, args.out)

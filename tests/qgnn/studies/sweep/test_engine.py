@@ -12,6 +12,7 @@ from qgnn.cli import main
 from qgnn.errors import InputError
 from qgnn.runs import load_config, train_stack
 from qgnn.studies.scheduling.loaded_data import LoadedData
+from qgnn.studies.scheduling.trials import Planner
 from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.sweep.results import load_controls, load_runs
 from qgnn.studies.sweep.spec import Sweep
@@ -144,6 +145,26 @@ def test_a_wider_grid_computes_only_what_is_new(tmp_path):
 def test_united_grids_fill_in_each_others_keys(tmp_path):
     run_sweeps({"": Sweep("diabetes", SMALL, [{SEED: [0, 1]}, {BETA: [0, 0.1]}])}, tmp_path, 1)
     assert [tuple(run.settings.values()) for run in load_runs(tmp_path)] == [(0, 0), (1, 0), (0, 0.1)]
+
+
+def test_a_grid_value_wins_over_a_fixed_one_whichever_is_the_block():
+    for sweep in (
+        Sweep("diabetes", {BETA: 0.3}, [{"model.noise": [{"beta": 0.1}]}]),
+        Sweep("diabetes", {"model.noise": {"beta": 0.3}}, [{BETA: [0.1]}]),
+    ):
+        assert Planner().trial(sweep.base, sweep.settings_at(next(sweep.points()))).config.get(BETA) == 0.1
+
+
+def test_channels_in_one_stack_keep_their_own_surrogate(tmp_path):
+    sweep = small_sweep(
+        {CHANNEL: ["depolarizing", "bit_flip", "phase_damping"]},
+        d_eff__surrogate=True,
+        model__noise__beta=0.05,
+    )
+    assert not run_sweeps({"": sweep}, tmp_path, 1)
+    for run in load_runs(tmp_path):
+        [alone] = train_stack([load_config(run.config)])
+        assert run.summary["d_eff_surrogate"] == pytest.approx(alone.summary["d_eff_surrogate"], rel=1e-8)
 
 
 def test_a_changed_config_or_data_file_is_computed_again(tmp_path):
