@@ -47,7 +47,7 @@ class NoiseProgramming(pl.Callback):
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         model = members_of(pl_module)
-        members = model.count
+        members = self._members = model.count
         if len(self.sigmas) not in (1, members):
             raise InputError(f"programming.sigma has {len(self.sigmas)} values for {members} member(s)")
         seeds = (model.seeds or [self._torch_seed]) if self.seed is None else [self.seed]
@@ -59,7 +59,6 @@ class NoiseProgramming(pl.Callback):
         }
         self._parameters = (not self.readout and model.circuit_parameters) or model.trainable
         self._sizes = [parameter.numel() // members for parameter in self._parameters]
-        self._members = members
         self._step = trainer.global_step
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from datamodules.format1 import recover_rows
 from datamodules.records import Contents, Record, Source, fit_scaling, samples_from, targets_of
@@ -21,8 +22,7 @@ class MinMax:
     clip: bool
 
 
-@dataclass(frozen=True)
-class _Served:
+class _Served(NamedTuple):
     """The data as one model gets it."""
 
     draw: Draw

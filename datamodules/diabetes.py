@@ -17,6 +17,7 @@ COLUMNS = ("age", "sex", "bmi", "bp", "s1", "s2", "s3", "s4", "s5", "s6")
 _PATIENTS = 442
 _PAPER_FEATURES = ("bmi", "s5")
 _PAPER_TEST_START = 40
+_load = cache(np.loadtxt)
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ class _Patients(Source):
         names = features or self.features
         for name in names:
             check_choice("on the diabetes data, a feature of the model", name, COLUMNS)
-        values, targets = _table()
+        values, targets = map(_load, self.files())
         rows = zip(values[:, [COLUMNS.index(name) for name in names]], targets.tolist(), strict=True)
         return Contents([Record(f"patient {number}", *row) for number, row in enumerate(rows)], names)
 
     def files(self) -> list[Path]:
-        return _files()
+        # Importing scikit-learn only to read two small files would add a second to every run.
+        folder = Path(str(distribution("scikit-learn").locate_file("sklearn/datasets/data")))
+        return [folder / "diabetes_data_raw.csv.gz", folder / "diabetes_target.csv.gz"]
 
 
 @dataclass(frozen=True)
@@ -106,15 +109,3 @@ class DiabetesDataModule(AssembledDataModule):
     def rows(self, split: Split) -> np.ndarray:
         """The split's row numbers in scikit-learn's table."""
         return self._splitter.rows(_PATIENTS)[split]
-
-
-def _files() -> list[Path]:
-    # Importing scikit-learn only to read two small files would add a second to every run.
-    folder = Path(str(distribution("scikit-learn").locate_file("sklearn/datasets/data")))
-    return [folder / "diabetes_data_raw.csv.gz", folder / "diabetes_target.csv.gz"]
-
-
-@cache
-def _table() -> tuple[np.ndarray, np.ndarray]:
-    features, targets = map(np.loadtxt, _files())
-    return features, targets

@@ -38,38 +38,33 @@ class FileSource(Source):
         """From a row to its input and the values in ``targets``, which is empty for unlabelled rows."""
         raise NotImplementedError
 
-    def model_inputs(self, model: Any, inputs: list[Any]) -> tuple[Any, list[str | None]]:
-        """The parsed inputs as the model takes them, and for each one why it cannot, or None."""
-        raise NotImplementedError
-
     def files(self) -> list[Path]:
         if not self.path:
             raise InputError("data.path is not set; give the CSV or TSV file to read")
         return [Path(path).expanduser() for path in (self.path, self.test_path) if path]
 
-    def read(self, features: tuple[str, ...]) -> Contents:
-        path, *others = self.files()
-        if not self.target:
-            raise InputError(f"data.target is not set; give the column of {path} to predict")
-        reader = self._open(path, features, self.target)
-        features = self.choose_features(reader, features)
-        records = self._labelled(reader, features, self.target)
-        tests = [
-            self._labelled(self._open(one, features, self.target), features, self.target) for one in others
-        ]
-        return Contents(records, features, *tests)
-
-    def _open(self, path: Path, features: Sequence[str], target: str) -> TableReader:
-        check_size(path, LARGEST_LABELLED_FILE)
-        required = [*self.input_columns(features), target, *filter(None, [self.group])]
+    def open(self, path: Path, features: Sequence[str], others: Sequence[str] = ()) -> TableReader:
+        """The file, which must have the input columns and the ``others``."""
+        required = [*self.input_columns(features), *others]
         return open_table(path, required, self.file_format, self.input_kind == "molecules")
+
+    def read(self, features: tuple[str, ...]) -> Contents:
+        paths, parts = self.files(), list[list[Record]]()
+        if not self.target:
+            raise InputError(f"data.target is not set; give the column of {paths[0]} to predict")
+        for path in paths:
+            check_size(path, LARGEST_LABELLED_FILE)
+            reader = self.open(path, features, [self.target, *filter(None, [self.group])])
+            if not parts:
+                features = self.choose_features(reader, features)
+            parts.append(self._labelled(reader, features, self.target))
+        return Contents(parts[0], features, *parts[1:])
 
     def _labelled(self, reader: TableReader, features: Sequence[str], target: str) -> list[Record]:
         parse = self.row_parser(reader, features, [target])
         group = reader.column(self.group) if self.group else None
 
         def convert(row: Row) -> tuple[Any, float, str]:
-            reader.check(row)
             inputs, (value,) = parse(row)
             label = "" if group is None else row.cells[group].strip().casefold()
             if group is not None and not label:

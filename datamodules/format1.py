@@ -1,6 +1,8 @@
 """Working out the training rows of a checkpoint of format 1, which does not list them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
 
 from datamodules.records import Contents, Source, fit_scaling, is_training_table, samples_from
 from datamodules.splitting import Draw, FixedSplit, Splitter
@@ -28,15 +30,16 @@ def recover_rows(
     if old.config and old.config["class_path"].rpartition(".")[2] not in kinds:
         return other_data
     settings = old.config["init_args"] if old.config else {}
-    then = source.configured(settings)
-    records = contents.records if then == source else then.read(contents.features).records
+    then = _under(source, {name: settings[name] for name in {"heavy_atoms"} & settings.keys()})
+    records = contents.records if then is source else then.read(contents.features).records
     is_fixed = isinstance(splitter, FixedSplit)
     if not is_fixed:
         records = [record._replace(group="") for record in records]
         # With no run to say otherwise, test rows came separately then if they do now.
-        settings = settings or {"test_path": contents.test is not None}
+        if (settings.get("test_path") or settings.get("test_dataset")) if settings else contents.test:
+            settings = {**settings, "test_fraction": 0}
     try:
-        draw = splitter.configured(settings).draw(Contents(records), History(None), fitting=True)
+        draw = _under(splitter, settings).draw(Contents(records), History(None), fitting=True)
     except InputError:  # settings that this data cannot meet were those of other data
         draw = None
     if draw and _may_have_trained_on(old, draw, contents.features):
@@ -50,6 +53,12 @@ def recover_rows(
             "data.test_path, or fit again"
         )
     return other_data
+
+
+def _under(part: Any, settings: Mapping[str, Any]) -> Any:
+    """A source or a splitter with another run's values for its fields."""
+    changes = {name: value for name, value in settings.items() if getattr(part, name, value) != value}
+    return replace(part, **changes) if changes else part
 
 
 def _may_have_trained_on(old: History, draw: Draw, features: tuple[str, ...]) -> bool:

@@ -1,8 +1,8 @@
 """The split of a user's own records: by seeded shares, except where a trained model has met them before."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +32,6 @@ class FractionSplit(Splitter):
         check_integer("data.split_seed", self.split_seed, least=0)
         if self.n_train is not None:
             check_integer("data.n_train", self.n_train)
-
-    def configured(self, settings: Mapping[str, Any]) -> Self:
-        separate_test = settings.get("test_path") or settings.get("test_dataset")
-        return super().configured({**settings, "test_fraction": 0} if separate_test else settings)
 
     def draw(self, contents: Contents, history: History, fitting: bool) -> Draw:
         if contents.test is not None and self.test_fraction:
@@ -100,7 +96,7 @@ class FractionSplit(Splitter):
         records: Sequence[Record] = contents.test or []
         keys, ties = keys_of(records)
         tied, repeated = is_tied(ties, training), np.isin(keys[:, ROW], training[:, ROW])
-        if (repeated & ~tied).any() and repeat_by_chance(keys, training):
+        if (repeated & ~tied).any() and repeat_by_chance(keys[:, ROW], training[:, ROW]):
             draw.notes.append(
                 f"{repeated.sum()} of the {len(keys)} test rows equal a training row. They are kept, "
                 "since the training rows repeat one another as often"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -43,9 +43,6 @@ class PoolSource(Source):
 
     def files(self) -> list[Path]:
         return [self.locate()]
-
-    def configured(self, settings: Mapping[str, Any]) -> PoolSource:
-        return replace(self, heavy_atoms=settings.get("heavy_atoms", self.heavy_atoms))
 
 
 class _Featurised(Sequence[Record]):

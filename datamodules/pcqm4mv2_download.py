@@ -4,8 +4,6 @@ import socket
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from http.client import HTTPException
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,19 +36,29 @@ def locate(root: Path, download: bool) -> Path:
 
 def _download(root: Path) -> None:
     """Uses ogb's transfer functions and not its data set class, which prompts and may delete a folder."""
-    with _no_version_check():
+    # Importing ogb asks PyPI for a newer release, unless it cannot import ``outdated``.
+    hidden = sys.modules.get("outdated")
+    sys.modules["outdated"] = None  # type: ignore[assignment]
+    try:
         from ogb.utils.url import download_url, extract_zip
+    finally:
+        del sys.modules["outdated"]
+        if hidden:
+            sys.modules["outdated"] = hidden
 
     root.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".pcqm4m-v2-partial-", dir=root) as scratch:
-        with _socket_timeout():
-            try:
-                archive = download_url(URL, scratch)
-            except RuntimeError as error:
-                # ogb turns Ctrl-C into a failed download.
-                if isinstance(error.__context__, KeyboardInterrupt):
-                    raise KeyboardInterrupt from None
-                raise
+        timeout = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(_TIMEOUT_SECONDS)  # ogb sets none, so a silent network would hang it
+        try:
+            archive = download_url(URL, scratch)
+        except RuntimeError as error:
+            # ogb turns Ctrl-C into a failed download.
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+        finally:
+            socket.setdefaulttimeout(timeout)
         extract_zip(archive, scratch, log=False)
         if not (scratch / TABLE).is_file():
             raise zipfile.BadZipFile(f"the archive has no {TABLE}")
@@ -62,27 +70,3 @@ def _download(root: Path) -> None:
             if not (root / file).exists():
                 (root / file).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / file).replace(root / file)
-
-
-@contextmanager
-def _no_version_check() -> Iterator[None]:
-    """Importing ogb asks PyPI for a newer release, unless it cannot import ``outdated``."""
-    hidden = sys.modules.get("outdated")
-    sys.modules["outdated"] = None  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        del sys.modules["outdated"]
-        if hidden:
-            sys.modules["outdated"] = hidden
-
-
-@contextmanager
-def _socket_timeout() -> Iterator[None]:
-    """ogb sets no timeout, so a silent network would hang it for ever."""
-    previous = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_TIMEOUT_SECONDS)
-    try:
-        yield
-    finally:
-        socket.setdefaulttimeout(previous)

@@ -15,8 +15,9 @@ from tqdm import tqdm
 
 from datamodules.assembled import AssembledDataModule
 from datamodules.file_source import FileSource, RowParser
-from datamodules.formats import open_table
+from datamodules.records import packed
 from qgnn.data import declared_task, take
+from qgnn.data.samples import model_inputs
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
 from qgnn.reading.cells import is_number
@@ -68,18 +69,18 @@ class FileDataModule(AssembledDataModule):
 
 
 def _write(source: FileSource, model: Any, out: Path) -> Counter[str]:
-    features, molecules = model.scaling.features if model.scaling else [], source.input_kind == "molecules"
-    reader = open_table(source.files()[0], source.input_columns(features), source.file_format, molecules)
+    features = model.scaling.features if model.scaling else []
+    reader = source.open(source.files()[0], features)
     if out.exists() and out.samefile(reader.path):
         raise InputError(f"the predictions would overwrite their input, {out}; choose another file")
     parse = source.row_parser(reader, source.choose_features(reader, features), [])
-    added = _Result._fields[: 2 if molecules else 3]
+    added = _Result._fields[: 2 if source.input_kind == "molecules" else 3]
     width, counts, rows = len(reader.columns), Counter[str](), reader.rows()
     with _replacing(out) as file, tqdm(desc="Predicting", unit=" rows", delay=2, disable=None) as progress:
         writer = csv.writer(file)
         writer.writerow([*map(as_text, _renamed(reader.columns, added)), *added])
         while chunk := list(islice(rows, _CHUNK)):
-            for row, result in zip(chunk, _results(source, model, reader, parse, chunk), strict=True):
+            for row, result in zip(chunk, _results(model, reader, parse, chunk), strict=True):
                 cells = [*map(as_text, row.cells[:width]), *[""] * (width - len(row.cells))]
                 own = [as_text(cell) if cell and isinstance(cell, str) else cell for cell in result]
                 writer.writerow([*cells, *own[: len(added)]])
@@ -96,24 +97,22 @@ def as_text(cell: str) -> str:
     return cell if is_number(cell) else without_formulas(cell)
 
 
-def _results(
-    source: FileSource, model: Any, reader: TableReader, parse: RowParser, rows: list[Row]
-) -> list[_Result]:
+def _results(model: Any, reader: TableReader, parse: RowParser, rows: list[Row]) -> list[_Result]:
     results, inputs = {}, {}
     for row in rows:
         try:
-            reader.check(row)
             inputs[row.number] = parse(row)[0]
         except InputError as error:
             results[row.number] = _Result(reason=str(error))
     if inputs:
-        results.update(zip(inputs, _predicted(source, model, list(inputs.values())), strict=True))
+        results.update(zip(inputs, _predicted(model, list(inputs.values())), strict=True))
     return [results[row.number] for row in rows]
 
 
 @torch.no_grad()
-def _predicted(source: FileSource, model: Any, values: list[Any]) -> list[_Result]:
-    (inputs, problems), scaling = source.model_inputs(model, values), model.scaling
+def _predicted(model: Any, values: list[Any]) -> list[_Result]:
+    inputs, scaling = model_inputs(packed(values), model.scaling), model.scaling
+    problems = model.problems(inputs) if model.input_kind == "molecules" else [None] * len(values)
     results = [_Result(reason=problem or "the model's output is not finite") for problem in problems]
     usable = np.flatnonzero([problem is None for problem in problems])
     if not len(usable):

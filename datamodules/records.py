@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -45,10 +45,6 @@ class Source:
     def files(self) -> list[Path]:
         raise NotImplementedError
 
-    def configured(self, settings: Mapping[str, Any]) -> Source:
-        """The source under another run's settings, as far as those choose among its rows."""
-        return self
-
 
 def targets_of(records: Sequence[Record]) -> np.ndarray:
     return np.array([record.target for record in records])
@@ -83,14 +79,18 @@ def is_training_table(records: Sequence[Record], history: History) -> bool:
 def samples_from(records: Sequence[Record], history: History, keys: np.ndarray) -> Samples | None:
     if not records:
         return None
-    inputs, task = [record.inputs for record in records], history.task
-    packed = Molecules.pack(inputs) if _are_molecules(records) else np.array(inputs)
-    return Samples.scaled(packed, task.encode(targets_of(records)), history.scaling, keys=keys, task=task)
+    inputs, task = packed([record.inputs for record in records]), history.task
+    return Samples.scaled(inputs, task.encode(targets_of(records)), history.scaling, keys=keys, task=task)
+
+
+def packed(inputs: Sequence[Any]) -> np.ndarray | Molecules:
+    """The inputs of some records as one (rows, features) array, or as molecules."""
+    return np.array(inputs) if isinstance(inputs[0], np.ndarray) else Molecules.pack(inputs)
 
 
 def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
     """The keys and the ties of ``qgnn.data.keys``."""
-    molecules = _are_molecules(records)
+    molecules = bool(records) and hasattr(records[0].inputs, "smiles")
     each = (row_key(r.inputs.smiles if molecules else r.inputs, r.target, r.group) for r in records)
     keys = np.fromiter(each, np.dtype((np.int64, 3)), len(records))
     return keys, ties_of(keys, molecules)
@@ -116,7 +116,3 @@ def valid_records(
     if dropped:
         logger.warning("Dropped %d of %d rows. The first is %s", dropped, dropped + len(records), first_fault)
     return records
-
-
-def _are_molecules(records: Sequence[Record]) -> bool:
-    return bool(records) and hasattr(records[0].inputs, "smiles")

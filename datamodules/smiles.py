@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from datamodules.assembled import MinMax
-from datamodules.featurisation import graph_within
+from datamodules.featurisation import Graph, graph_within
 from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
 from datamodules.predictions import FileDataModule
-from qgnn.data import Molecules
 from qgnn.errors import check_integer
-from qgnn.reading.reader import FileFormat, TableReader
+from qgnn.reading.reader import FileFormat, Row, TableReader
 
 
 class SmilesDataModule(FileDataModule):
@@ -84,8 +82,9 @@ class _SmilesFile(FileSource):
         column, numbers = reader.column(self.smiles_column), reader.numbers(targets)
         # In prediction the model says what is too large for it.
         limit = self.max_atoms if targets else None
-        return lambda row: (graph_within(limit, row.cells[column]), numbers.of(row))
 
-    def model_inputs(self, model: Any, inputs: list[Any]) -> tuple[Any, list[str | None]]:
-        molecules = Molecules.pack(inputs)
-        return molecules, model.problems(molecules)
+        def parse(row: Row) -> tuple[Graph, list[float]]:
+            values = numbers(row)
+            return graph_within(limit, row.cells[column]), values
+
+        return parse

@@ -1,8 +1,6 @@
 """What it is to split records, and the splits of the bundled data sets, whose positions are fixed."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -22,7 +20,6 @@ class Draw:
     notes: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
 class Splitter:
     """A way to split records. Its fields bear the names of the datamodule's settings."""
 
@@ -30,12 +27,7 @@ class Splitter:
         """Splits in which no validation or test row is one that ``history`` trained on."""
         raise NotImplementedError
 
-    def configured(self, settings: Mapping[str, Any]) -> Self:
-        """The same kind of split under another run's settings."""
-        return replace(self, **{own.name: settings[own.name] for own in fields(self) if own.name in settings})
 
-
-@dataclass(frozen=True)
 class FixedSplit(Splitter):
     """A protocol that names each split's rows. Those that a model was trained on are left out of a score."""
 

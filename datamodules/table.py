@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,13 @@ from datamodules.features import default_features
 from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
 from datamodules.predictions import FileDataModule
-from qgnn.data.samples import model_inputs
 from qgnn.errors import InputError
 from qgnn.reading.reader import FileFormat, Row, TableReader, listed
+
+_TEXT_ADVICE = (
+    ". Every named column is used unless data.features lists some. "
+    "If this one labels rows that belong together, such as a batch, give it as data.group"
+)
 
 logger = logging.getLogger(__name__)
 
@@ -89,18 +92,13 @@ class _TableFile(FileSource):
 
     def row_parser(self, reader: TableReader, features: Sequence[str], targets: list[str]) -> RowParser:
         numbers = reader.numbers([*features, *targets])
-        hint = ". Every named column is used unless data.features lists some" * bool(
-            targets and not self.features
-        )
 
         def parse(row: Row) -> tuple[np.ndarray, list[float]]:
             try:
-                values = numbers.of(row)
+                values = numbers(row)
             except InputError as error:
-                raise InputError(f"{error}{hint}") from None
+                is_text = targets and not self.features and "not a plain number" in str(error)
+                raise InputError(f"{error}{_TEXT_ADVICE if is_text else ''}") from None
             return np.array(values[: len(features)]), values[len(features) :]
 
         return parse
-
-    def model_inputs(self, model: Any, inputs: list[Any]) -> tuple[Any, list[str | None]]:
-        return model_inputs(np.array(inputs), model.scaling), [None] * len(inputs)

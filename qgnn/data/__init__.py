@@ -5,9 +5,9 @@ from qgnn.data.datamodule import SPLITS, Split, SplitDataModule
 from qgnn.data.history import History, recall_history
 from qgnn.data.keys import group_numbers
 from qgnn.data.molecules import Molecules
-from qgnn.data.reading import SplitReader, samples_of, task_of
 from qgnn.data.samples import Samples, declared_task, sample_count, take
 from qgnn.data.scaling import Scaling
+from qgnn.data.split_reader import SplitReader, samples_of
 
 __all__ = [
     "SPLITS",
@@ -26,6 +26,5 @@ __all__ = [
     "sample_count",
     "samples_of",
     "take",
-    "task_of",
     "unpack",
 ]

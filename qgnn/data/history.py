@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qgnn.data.keys import NO_KEYS, ROW, is_tied, joined, pair_off, repeat_by_chance
+from qgnn.data.keys import NO_KEYS, ROW, is_tied, pair_off, repeat_by_chance
 from qgnn.data.samples import Samples
 from qgnn.data.scaling import Scaling
 from qgnn.errors import InputError
@@ -37,7 +37,7 @@ class History:
     disproves: Callable[[Samples], bool] | None = None
 
     def keys(self, *parts: str) -> np.ndarray:
-        return joined((self.rows or {}).get(part, NO_KEYS) for part in parts)
+        return np.concatenate([(self.rows or {}).get(part, NO_KEYS) for part in parts])
 
     def followed_by(self, later: History) -> History:
         """After a further fit. A row that was once trained on stays so, even if the data has lost it."""
@@ -46,7 +46,7 @@ class History:
         rows = {}
         for part in PARTS:
             before, placed = self.keys(part), later.keys(*(["train"] if part == "train" else PARTS))
-            rows[part] = joined([later.keys(part), before[pair_off(before[:, ROW], placed[:, ROW]) < 0]])
+            rows[part] = np.vstack([later.keys(part), before[pair_off(before[:, ROW], placed[:, ROW]) < 0]])
         adds_rows = any(len(rows[part]) > len(later.keys(part)) for part in PARTS)
         is_later = not adds_rows and (self.scaling, self.task) == (later.scaling, later.task)
         return later if is_later else History(self.scaling, rows, self.task)
@@ -62,7 +62,7 @@ class History:
         train = self.keys("train")
         if not self.trained_on(keys, ties).any():
             return False
-        return bool(is_tied(ties, train).any()) or not repeat_by_chance(keys, train)
+        return bool(is_tied(ties, train).any()) or not repeat_by_chance(keys[:, ROW], train[:, ROW])
 
     def check_task(self, task: Task | None) -> None:
         if task and task.name != self.task.name:

@@ -6,7 +6,6 @@ The keys of n rows are an (n, 3) int64 array, whose columns are ``ROW``, ``INPUT
 import math
 import struct
 from collections import Counter
-from collections.abc import Iterable
 from hashlib import blake2b
 
 import numpy as np
@@ -73,21 +72,13 @@ def pair_off(digests: np.ndarray, known: np.ndarray) -> np.ndarray:
     return positions
 
 
-def repeat_by_chance(keys: np.ndarray, training: np.ndarray) -> bool:
-    """Whether ``keys`` repeat rows of ``training`` no more than a fresh sample of such data would.
+def repeat_by_chance(rows: np.ndarray, training: np.ndarray) -> bool:
+    """Whether the digests ``rows`` repeat those of ``training`` no more than a fresh sample would.
 
     A fresh row repeats a training row about as often as a training row repeats another (Good and Turing).
     """
-    own, counts = _counts(keys), _counts(training)
+    own, counts = Counter(rows.tolist()), Counter(training.tolist())
     chance = sum(count for count in counts.values() if count > 1) / max(len(training), 1)
     repeats = sum(count for row, count in own.items() if row in counts)
-    variance = len(keys) * chance * (1 - chance) * (1 + 2 * len(keys) / max(len(training), 1))
-    return own != counts and repeats <= len(keys) * chance + _DEVIATIONS * math.sqrt(variance)
-
-
-def joined(parts: Iterable[np.ndarray]) -> np.ndarray:
-    return np.concatenate([NO_KEYS, *parts])
-
-
-def _counts(keys: np.ndarray) -> Counter[int]:
-    return Counter(keys[:, ROW].tolist())
+    variance = len(rows) * chance * (1 - chance) * (1 + 2 * len(rows) / max(len(training), 1))
+    return own != counts and repeats <= len(rows) * chance + _DEVIATIONS * math.sqrt(variance)

@@ -90,9 +90,6 @@ class Molecules:
             self.atoms[atom_rows], self.bonds[bond_rows], atom_starts, bond_starts, self.smiles[indices]
         )
 
-    def graph(self, index: int) -> Data:
-        return as_graph(*self.arrays(range(len(self))[index]))
-
     def collate(self, targets: torch.Tensor | None = None) -> Batch:
         """The ``Batch`` that PyG's ``Batch.from_data_list`` would give."""
         from torch_geometric.data import Batch

@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import Dataset
 
 from qgnn.data.keys import digest, ties_of
-from qgnn.data.molecules import Molecules
+from qgnn.data.molecules import Molecules, as_graph
 from qgnn.data.scaling import Scaling
 from qgnn.tasks import Regression, Task
 
@@ -50,7 +50,7 @@ class Samples(Dataset):
 
     def __getitem__(self, index: int) -> Any:
         if isinstance(self.inputs, Molecules):
-            graph = self.inputs.graph(index)
+            graph = as_graph(*self.inputs.arrays(range(len(self))[index]))
             graph.y = self.targets[index].reshape(1)
             return graph
         return self.inputs[index], self.targets[index]

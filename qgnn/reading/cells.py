@@ -67,19 +67,20 @@ class _Untold:
         return None
 
 
-def to_number(text: str, decimal: str) -> float:
-    """The cell's value. Raises ValueError with a phrase that says what is wrong with the cell."""
+def to_number(column: str, text: str, decimal: str) -> float:
+    """The value of a cell. Raises InputError, naming the ``column``, if it holds none."""
     number = _tidy(text)
     if not number:
-        raise ValueError("is empty")
+        raise InputError(f"column {column!r} is empty")
     if not is_number(number):
-        raise ValueError(f"holds {shorten(text)!r}, which is not a plain number")
-    if ("," if decimal == "." else ".") in number:
-        raise ValueError(f"holds {text.strip()!r}, but the decimal mark of this file is {decimal!r}")
-    value = float(number.replace(",", "."))
-    if abs(value) > LARGEST_VALUE:
-        raise ValueError(f"holds {shorten(text)!r}, which is beyond ±{LARGEST_VALUE:g}")
-    return value
+        fault = "which is not a plain number"
+    elif ("," if decimal == "." else ".") in number:
+        fault = f"but the decimal mark of this file is {decimal!r}"
+    elif abs(value := float(number.replace(",", "."))) > LARGEST_VALUE:
+        fault = f"which is beyond ±{LARGEST_VALUE:g}"
+    else:
+        return value
+    raise InputError(f"column {column!r} holds {shorten(text)!r}, {fault}")
 
 
 def shorten(text: str) -> str:

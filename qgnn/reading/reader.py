@@ -1,12 +1,10 @@
 """What the readers of all formats share: rows, columns by name, and numbers. Imports no array library."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -81,14 +79,19 @@ class TableReader:
         if len(row.cells) != len(self.columns):
             raise InputError(self._misfit(row))
 
-    def numbers(self, names: Sequence[str]) -> NumberColumns:
-        """A reader of the values in these columns."""
+    def numbers(self, names: Sequence[str]) -> Callable[[Row], list[float]]:
+        """A function that checks a row and gives its values in these columns."""
         positions = [self.column(name) for name in names]
         if len(set(positions)) < len(positions):
             raise InputError(f"the features and the target must be different columns; got {listed(names)}")
         rows = ((self.place(row.number), row.cells) for row in self.rows())
         decimal = self.file_format.decimal or decimal_mark(rows, positions, self.usual_decimal)
-        return NumberColumns({i: self.columns[i] for i in positions}, decimal)
+
+        def values(row: Row) -> list[float]:
+            self.check(row)
+            return [to_number(self.columns[i], row.cells[i], decimal) for i in positions]
+
+        return values
 
     def place(self, row_number: int) -> str:
         return f"{self.path}, row {row_number}"
@@ -100,22 +103,6 @@ class TableReader:
         return InputError(
             f"{self.path} has no column {listed(names)}; its columns are {listed(self.columns)}"
         )
-
-
-class NumberColumns(NamedTuple):
-    """The names of some columns, by position, and their decimal mark."""
-
-    names: dict[int, str]
-    decimal: str
-
-    def of(self, row: Row) -> list[float]:
-        values = []
-        for position, name in self.names.items():
-            try:
-                values.append(to_number(row.cells[position], self.decimal))
-            except ValueError as error:
-                raise InputError(f"column {name!r} {error}") from None
-        return values
 
 
 @contextmanager

@@ -17,7 +17,7 @@ import qgnn
 from callbacks import GeneralizationGap
 from datamodules import DiabetesDataModule, TableDataModule
 from qgnn.cli import main
-from qgnn.data import Samples, SplitDataModule, task_of
+from qgnn.data import Samples, SplitDataModule, SplitReader
 from qgnn.tasks import Metric, Regression, Task, scoring_of
 from tests.classical import Network, Points, quiet_trainer
 
@@ -159,7 +159,7 @@ def test_members_with_several_outputs_train_as_they_do_alone():
 def test_a_plain_module_is_scored_by_its_datas_task():
     data, model, gap = Points(), Network(), GeneralizationGap()
     data.task = "a name of the user's own"
-    assert task_of(data) == Regression()
+    assert SplitReader(data).task == Regression()
     data.task = LogAbsoluteError()
     quiet_trainer(gap, max_epochs=1, limit_val_batches=0).fit(model, data)
     inputs, targets = data.test.tensors

@@ -98,11 +98,6 @@ class SplitReader:
                 raise InputError(f"the {split} loader holds rows that the model was trained on; {advice}")
 
 
-def task_of(source: Source) -> Task:
-    """That of a datamodule's samples, or of a trainer's."""
-    return SplitReader(source).task
-
-
 def samples_of(source: Source, split: Split) -> Samples | None:
     """A split of any datamodule, or of the loaders that a trainer was given. None if there is none."""
     datamodule = getattr(source, "datamodule", source)
