@@ -1,15 +1,18 @@
 """A datamodule made of three parts: a source of records, a way to split them, and a way to scale them."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from datamodules.format1 import recover_rows
-from datamodules.records import Contents, Record, Source, fit_scaling, samples_from, targets_of
+from datamodules.records import Contents, Record, Source, fit_scaling, packed, samples_from, targets_of
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule, declared_task
+from qgnn.errors import InputError
+from qgnn.reading.reader import name_key
 from qgnn.tasks import Regression, Task
 
 logger = logging.getLogger(__name__)
@@ -84,6 +87,8 @@ class AssembledDataModule(SplitDataModule):
     def _served(self) -> _Served:
         history, fitting = self._following
         contents = self._read(tuple(history.scaling.features) if history and history.scaling else ())
+        if history:
+            self._note(_check_target(history, contents, fitting))
         if history and history.rows is None:
             kinds = {kind.__name__ for kind in type(self).__mro__}
             history, note = recover_rows(history, kinds, self._source, contents, self._splitter)
@@ -99,7 +104,9 @@ class AssembledDataModule(SplitDataModule):
             scaling = fit_scaling(train, contents.features, scale.clip, task) if scale else None
             history = History(scaling, task=task)
         samples = {split: samples_from(draw.splits[split], history, draw.keys[split]) for split in SPLITS}
-        after = history.followed_by(History(None, draw.remembered))
+        if history.scaling and history.scaling.clip:
+            self._note(*_range_notes(history.scaling, draw))
+        after = history.followed_by(History(history.scaling, draw.remembered, history.task, contents.target))
         return _Served(draw, after, samples)
 
     def _read(self, features: tuple[str, ...]) -> Contents:
@@ -114,3 +121,26 @@ class AssembledDataModule(SplitDataModule):
             if note and note not in self._noted:
                 self._noted.add(note)
                 logger.warning(note)
+
+
+def _check_target(history: History, contents: Contents, fitting: bool) -> str:
+    """Refuses to score against a column beside the model's own. Returns a note for any other new name."""
+    trained = history.target or (history.config or {}).get("init_args", {}).get("target")
+    if not isinstance(trained, str) or not contents.target or name_key(trained) == name_key(contents.target):
+        return ""
+    change = f"the model was trained to predict {trained!r}, but data.target is {contents.target!r}"
+    if not fitting and name_key(trained) in map(name_key, contents.columns):
+        raise InputError(f"{change}, and the data has both columns")
+    return f"Note that {change}. They are taken to be one quantity, in one unit"
+
+
+def _range_notes(scaling: Scaling, draw: Draw) -> Iterator[str]:
+    """One for each feature that lies mostly beyond its training range, as after a change of unit."""
+    for split, records in draw.splits.items():
+        counts = scaling.outside(packed([r.inputs for r in records])).sum(axis=0) if records else ()
+        for name, count, low, high in zip(scaling.features, counts, *scaling.edges, strict=False):
+            if count > len(records) / 2:
+                yield (
+                    f"In {count} of the {len(records)} {split} rows, {name!r} is outside its training range, "
+                    f"{low:g} to {high:g}, and is held at the edge. Is it in another unit?"
+                )

@@ -50,6 +50,7 @@ class FileSource(Source):
 
     def read(self, features: tuple[str, ...]) -> Contents:
         paths, parts = self.files(), list[list[Record]]()
+        columns: list[str] = []
         if not self.target:
             raise InputError(f"data.target is not set; give the column of {paths[0]} to predict")
         for path in paths:
@@ -58,7 +59,21 @@ class FileSource(Source):
             if not parts:
                 features = self.choose_features(reader, features)
             parts.append(self._labelled(reader, features, self.target))
-        return Contents(parts[0], features, *parts[1:])
+            columns += reader.columns
+        return Contents(parts[0], features, parts[1] if self.test_path else None, self.target, columns)
+
+    def unlabelled(self, features: Sequence[str]) -> list[Any]:
+        """The input of every row of ``path``. None is dropped, since positions would shift."""
+        reader = self.open(self.files()[0], features)
+        parse, inputs = self.row_parser(reader, self.choose_features(reader, features), []), []
+        for row in reader.rows():
+            try:
+                inputs.append(parse(row)[0])
+            except InputError as error:
+                raise InputError(f"{reader.place(row.number)}: {error}") from None
+        if not inputs:
+            raise InputError(f"{reader.path} has a header but no rows")
+        return inputs
 
     def _labelled(self, reader: TableReader, features: Sequence[str], target: str) -> list[Record]:
         parse = self.row_parser(reader, features, [target])

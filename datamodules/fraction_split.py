@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.records import Contents, Record, edge_distance, is_training_table, keys_of, valid_records
+from datamodules.records import (
+    Contents,
+    Record,
+    edge_distance,
+    is_training_table,
+    keys_of,
+    valid_records,
+    values_of,
+)
+from datamodules.rounding import may_be_rounded, rounded_twins
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import History
 from qgnn.data.history import PARTS
@@ -39,8 +48,11 @@ class FractionSplit(Splitter):
         keys, ties = keys_of(contents.records)
         groups = group_numbers(ties)
         places, slots = _recognise(keys, history)
-        if contents.features and (self.test_fraction or self.val_fraction):
-            _check_not_rounded(contents.records, places, history)
+        if contents.features and (places == _TRAIN).sum() < len(history.keys("train")):
+            if (self.test_fraction or self.val_fraction) and (places == _NEW).any():
+                _check_not_rounded(contents.records, history)
+            if contents.test:
+                _check_not_rounded(contents.test, history)
         rows = self._rows(groups, np.where(_is_trained(places, keys, ties, history), _TRAIN, places), slots)
         pool, trained = rows["train"], places[rows["train"]] == _TRAIN
         # A score's training error is that of the rows which the model did train on.
@@ -61,7 +73,7 @@ class FractionSplit(Splitter):
         if contents.test is not None:
             met = History(None, draw.remembered)
             after = history.followed_by(met) if fitting or not history.rows else history
-            self._add_test(draw, contents, keys, after.keys("train", "val", "spare"))
+            self._add_test(draw, contents, keys, after)
         return draw
 
     def _rows(self, groups: np.ndarray, places: np.ndarray, slots: np.ndarray) -> dict[str, np.ndarray]:
@@ -91,9 +103,9 @@ class FractionSplit(Splitter):
             raise InputError(f"data.n_train ({self.n_train}) is above the {len(pool)} rows left for training")
         return self.n_train or len(pool)
 
-    def _add_test(self, draw: Draw, contents: Contents, own_keys: np.ndarray, training: np.ndarray) -> None:
+    def _add_test(self, draw: Draw, contents: Contents, own_keys: np.ndarray, history: History) -> None:
         """Test records that come separately. One that repeats the training data is a bad row."""
-        records: Sequence[Record] = contents.test or []
+        records, training = contents.test or [], history.keys("train", "val", "spare")
         keys, ties = keys_of(records)
         tied, repeated = is_tied(ties, training), np.isin(keys[:, ROW], training[:, ROW])
         if (repeated & ~tied).any() and repeat_by_chance(keys[:, ROW], training[:, ROW]):
@@ -102,21 +114,26 @@ class FractionSplit(Splitter):
                 "since the training rows repeat one another as often"
             )
             repeated[:] = False
-        twins: dict[int, Any] = dict(
-            zip(own_keys[::-1].ravel().tolist(), np.arange(len(own_keys))[::-1].repeat(3), strict=True)
-        )
+        twins, at_hand = np.full(len(keys), -1), np.flatnonzero(np.isin(own_keys[:, ROW], training[:, ROW]))
+        if contents.features and len(at_hand):
+            known = values_of(contents.records, history.task)[at_hand]
+            twins = np.append(at_hand, -1)[rounded_twins(values_of(records, history.task), known)]
+        seen = tied | repeated | (twins >= 0)
+        first_with = {digest: row for row, key in reversed([*enumerate(own_keys.tolist())]) for digest in key}
 
         def unseen(row: int) -> tuple[Any, ...]:
-            if not tied[row] and not repeated[row]:
+            if not seen[row]:
                 return records[row][1:]
-            found = [twins[key] for key in [*ties[row].tolist(), int(keys[row, ROW])] if key in twins]
-            where = f" ({contents.records[found[0]].origin})" if found else ""
+            digests = [*ties[row].tolist(), int(keys[row, ROW])]
+            twin = next((first_with[digest] for digest in digests if digest in first_with), twins[row])
+            where = f" ({contents.records[twin].origin})" if twin >= 0 else ""
             what = "this test sample or its group" if records[row].group else "this test sample"
-            raise InputError(f"{what} is also in the training data{where}")
+            how = "" if tied[row] or repeated[row] else ", to the digits that both files show"
+            raise InputError(f"{what} is also in the training data{where}{how}")
 
         items = ((record.origin, row) for row, record in enumerate(records))
-        draw.splits["test"] = valid_records(items, unseen, self.drop_invalid)
-        draw.keys["test"] = keys[~tied & ~repeated]
+        draw.splits["test"] = valid_records(items, unseen, self.drop_invalid, draw.notes.append)
+        draw.keys["test"] = keys[~seen]
 
 
 def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarray]:
@@ -136,13 +153,15 @@ def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarr
     return places, slots
 
 
-def _check_not_rounded(records: Sequence[Record], places: np.ndarray, history: History) -> None:
-    """Refuses the training table if it was saved with so few digits that its rows are no longer known."""
-    strange, lost = (places == _NEW).mean() >= 0.5, (places == _TRAIN).sum() < len(history.keys("train"))
-    if strange and lost and is_training_table(records, history) and edge_distance(records, history):
+def _check_not_rounded(records: Sequence[Record], history: History) -> None:
+    """Refuses rows that may be rounded training rows. Digests cannot tell, and the originals are not here."""
+    if not history.scaling:
+        return
+    has_rounded_edges = is_training_table(records, history) and edge_distance(records, history)
+    if has_rounded_edges or may_be_rounded(values_of(records, history.task), history.scaling.edges).any():
         raise InputError(
-            "this is the model's training table with its numbers rounded, so its training rows cannot be "
-            "told from the others. Use the original file, or give unseen rows as data.test_path"
+            "this data has fewer digits than the model's training table, and may be that table with its "
+            "numbers rounded. Keep the original as data.path, and give other rows as data.test_path"
         )
 
 

@@ -1,4 +1,4 @@
-"""The CSV of predictions: every input row in its place, with a value or a reason."""
+"""Predicting a user's file. In the CSV every input row keeps its place, with a value or a reason."""
 
 import csv
 import logging
@@ -16,7 +16,7 @@ from tqdm import tqdm
 from datamodules.assembled import AssembledDataModule
 from datamodules.file_source import FileSource, RowParser
 from datamodules.records import packed
-from qgnn.data import declared_task, take
+from qgnn.data import Batches, Samples, declared_task, take
 from qgnn.data.samples import model_inputs
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
@@ -43,6 +43,17 @@ class FileDataModule(AssembledDataModule):
     """A datamodule over a user's file, which can also be one to predict."""
 
     _source: FileSource
+
+    def predict_dataloader(self) -> Batches:
+        """The test split or, without a ``target``, every row of ``path``, with NaN as targets."""
+        if self._source.target:
+            return super().predict_dataloader()
+        self.follow_trainer()
+        if (history := self._following[0]) is None:
+            raise InputError("the model has not been trained, so its columns and their scaling are unknown")
+        scaling = history.scaling
+        inputs = self._source.unlabelled(scaling.features if scaling else ())
+        return Batches(Samples.scaled(packed(inputs), np.full(len(inputs), np.nan), scaling))
 
     def write_predictions(self, model: Any, out: Path) -> tuple[int, int]:
         """Copies the rows of ``path`` to the CSV ``out``, each with its prediction or the reason for none.

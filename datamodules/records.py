@@ -28,11 +28,16 @@ class Record(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """What a source holds. ``test`` is None unless the test records come separately."""
+    """What a source holds. ``test`` is None unless the test records come separately.
+
+    A file also gives the name of its ``target``, and those of all its ``columns``.
+    """
 
     records: Sequence[Record]
     features: tuple[str, ...] = ()
     test: Sequence[Record] | None = None
+    target: str | None = None
+    columns: Sequence[str] = ()
 
 
 class Source:
@@ -50,8 +55,14 @@ def targets_of(records: Sequence[Record]) -> np.ndarray:
     return np.array([record.target for record in records])
 
 
+def values_of(records: Sequence[Record], task: Task) -> np.ndarray:
+    """(rows, features + 1) values in their own units, the encoded target last. Molecules have no features."""
+    features = [record.inputs if isinstance(record.inputs, np.ndarray) else () for record in records]
+    return np.column_stack([features, task.encode(targets_of(records))])
+
+
 def fit_scaling(records: Sequence[Record], features: Sequence[str], clip: bool, task: Task) -> Scaling:
-    values = np.array([record.inputs if features else () for record in records])
+    values = values_of(records, task)[:, : len(features)]
     return Scaling.fit(features, values, task.encode(targets_of(records)), clip, task)
 
 
@@ -60,13 +71,9 @@ def edge_distance(records: Sequence[Record], history: History) -> float:
 
     It is 0 for the training file, in any order and however it has grown, and infinite without a scaling.
     """
-    if not (scaling := history.scaling):
+    if not history.scaling:
         return np.inf
-    values = np.array([record.inputs if scaling.features else () for record in records])
-    rows = np.column_stack([values, history.task.encode(targets_of(records))])
-    edges = np.array(
-        [[*scaling.feature_low, scaling.target_low], [*scaling.feature_high, scaling.target_high]]
-    )
+    rows, edges = values_of(records, history.task), history.scaling.edges
     span = edges[1] - edges[0]
     return float((np.abs(rows - edges[:, None]).min(axis=1) / np.where(span > 0, span, 1)).max())
 
@@ -97,7 +104,10 @@ def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def valid_records(
-    items: Iterable[tuple[str, Item]], convert: Callable[[Item], tuple[Any, ...]], drop_invalid: bool
+    items: Iterable[tuple[str, Item]],
+    convert: Callable[[Item], tuple[Any, ...]],
+    drop_invalid: bool,
+    report: Callable[[str], None] = logger.warning,
 ) -> list[Record]:
     """The records of (origin, item) pairs. Unless asked to drop, a bad one stops."""
     records, dropped, first_fault = [], 0, ""
@@ -114,5 +124,5 @@ def valid_records(
             f"all {dropped} rows are invalid. The first is {first_fault}" if dropped > 1 else first_fault
         )
     if dropped:
-        logger.warning("Dropped %d of %d rows. The first is %s", dropped, dropped + len(records), first_fault)
+        report(f"Dropped {dropped} of {dropped + len(records)} rows. The first is {first_fault}")
     return records

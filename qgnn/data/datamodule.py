@@ -130,6 +130,10 @@ class SplitDataModule(pl.LightningDataModule):
     def test_dataloader(self) -> Batches:
         return Batches(self._required("test"), subsets=self.member_rows("test"))
 
+    def predict_dataloader(self) -> Batches:
+        """The test split."""
+        return self.test_dataloader()
+
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         if (module := self._foreign_module()) is not None:
             batch = cast_batch(batch, network_dtype(module))

@@ -26,13 +26,15 @@ class History:
     """The scaling and the task that a model was trained under, and the rows that it has met.
 
     rows: the keys in each of ``PARTS``, in order. None if a checkpoint of format 1 does not say.
-    config: for such a checkpoint, the ``data`` block of its run, from which the split can be drawn again.
+    target: the name of the column that it predicts, if it was trained on a user's file.
+    config: for a checkpoint of format 1, the ``data`` block of its run, to draw the split again.
     disproves: for such a checkpoint, whether its own measurements show that samples are not its training set.
     """
 
     scaling: Scaling | None
     rows: Mapping[str, np.ndarray] | None = field(default_factory=dict)
     task: Task = field(default_factory=Regression)
+    target: str | None = None
     config: Mapping[str, Any] | None = None
     disproves: Callable[[Samples], bool] | None = None
 
@@ -49,7 +51,7 @@ class History:
             rows[part] = np.vstack([later.keys(part), before[pair_off(before[:, ROW], placed[:, ROW]) < 0]])
         adds_rows = any(len(rows[part]) > len(later.keys(part)) for part in PARTS)
         is_later = not adds_rows and (self.scaling, self.task) == (later.scaling, later.task)
-        return later if is_later else History(self.scaling, rows, self.task)
+        return later if is_later else History(self.scaling, rows, self.task, later.target or self.target)
 
     def trained_on(self, keys: np.ndarray, ties: np.ndarray) -> np.ndarray:
         """Whether each row, its molecule or its group was trained on. A twin that was held out was not."""
@@ -75,13 +77,15 @@ class History:
         tensors = {part: torch.from_numpy(keys) for part, keys in (self.rows or {}).items() if len(keys)}
         rows = None if self.rows is None else tensors
         scaling = self.scaling and asdict(self.scaling)
-        return {"scaling": scaling, "rows": rows, "task": self.task.as_dict(), "config": self.config}
+        saved = {"scaling": scaling, "rows": rows, "task": self.task.as_dict(), "config": self.config}
+        return saved | {"target": self.target}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> History:
         rows = saved["rows"] and {part: keys.numpy(force=True) for part, keys in saved["rows"].items()}
         task = Task.named(**saved["task"]) if "task" in saved else Regression()
-        return cls(saved["scaling"] and Scaling(**saved["scaling"]), rows, task, saved["config"])
+        scaling = saved["scaling"] and Scaling(**saved["scaling"])
+        return cls(scaling, rows, task, saved.get("target"), saved["config"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> History:
         return self

@@ -34,7 +34,9 @@ class Samples(Dataset):
     def scaled(cls, inputs: Any, targets: np.ndarray, scaling: Scaling | None, **known: Any) -> Samples:
         """From values in their own units, and the ``keys`` and ``task`` if those are ``known``."""
         targets = scaling.scale_targets(targets) if scaling else targets
-        return cls(model_inputs(inputs, scaling), torch.tensor(targets), scaling, **known)
+        # Samples first asked for under inference mode are kept, and may be differentiated through later.
+        with torch.inference_mode(False):
+            return cls(model_inputs(inputs, scaling), torch.tensor(targets), scaling, **known)
 
     @property
     def ties(self) -> np.ndarray:

@@ -32,6 +32,11 @@ class Scaling:
         low, high = features.min(axis=0).tolist(), features.max(axis=0).tolist()
         return cls(list(names), low, high, *(task or Regression()).target_range(targets), clip)
 
+    @property
+    def edges(self) -> np.ndarray:
+        """(2, features + 1): the lowest and the highest training values, the target's last."""
+        return np.array([[*self.feature_low, self.target_low], [*self.feature_high, self.target_high]])
+
     def scale_features(self, features: np.ndarray) -> np.ndarray:
         span = np.subtract(self.feature_high, self.feature_low)
         scaled = (features - self.feature_low) / np.where(span > 0, span, np.inf) * np.pi

@@ -23,7 +23,6 @@ QUIET += " --seed_everything=0 --trainer.log_every_n_steps=1"
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*configure_optimizers` will be overridden",
     "ignore:The dirpath has changed",
-    "ignore:Total length of `list` across ranks",
 )
 
 
