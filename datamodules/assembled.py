@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from datamodules.format1 import recover_rows
-from datamodules.records import Contents, Record, Source, fit_scaling, packed, samples_from, targets_of
+from datamodules.records import Contents, Record, Source, fit_scaling, samples_from, targets_of
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule, declared_task
 from qgnn.errors import InputError
@@ -137,7 +139,7 @@ def _check_target(history: History, contents: Contents, fitting: bool) -> str:
 def _range_notes(scaling: Scaling, draw: Draw) -> Iterator[str]:
     """One for each feature that lies mostly beyond its training range, as after a change of unit."""
     for split, records in draw.splits.items():
-        counts = scaling.outside(packed([r.inputs for r in records])).sum(axis=0) if records else ()
+        counts = scaling.outside(np.array([r.inputs for r in records])).sum(axis=0) if records else ()
         for name, count, low, high in zip(scaling.features, counts, *scaling.edges, strict=False):
             if count > len(records) / 2:
                 yield (
