@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _print_in_any_encoding()
     try:
         with _data_notes_shown():
-            return _dispatch(list(sys.argv[1:] if argv is None else argv))
+            return _dispatch(list(sys.argv[1:] if argv is None else argv), owns_process=argv is None)
     except (InputError, OSError) as error:
         print(f"qgnn: error: {error}", file=sys.stderr)
         return _REFUSED if isinstance(error, InputError) else 1
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
 
 
-def _dispatch(words: list[str]) -> int:
+def _dispatch(words: list[str], owns_process: bool) -> int:
     parser = argparse.ArgumentParser(
         prog="qgnn",
         description="Noisy hybrid quantum machine learning. `qgnn COMMAND --help` describes a command.",
@@ -56,7 +56,7 @@ def _dispatch(words: list[str]) -> int:
         command = commands.add_parser(name, help=description, description=description, allow_abbrev=False)
         if words[:1] == [name]:
             import_module(module).add_arguments(command)
-    args, unknown = parser.parse_known_args(words)
+    args, unknown = parser.parse_known_args(words, argparse.Namespace(owns_process=owns_process))
     if hasattr(args, "overrides"):
         args.overrides = unknown
     elif unknown:

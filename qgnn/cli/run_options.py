@@ -1,6 +1,7 @@
 """The options of fit, validate, test and predict. They load without torch, so that --help is quick."""
 
 import argparse
+import gc
 from pathlib import Path
 
 _EPILOG = """\
@@ -44,6 +45,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.owns_process:
+        gc.disable()
     from qgnn.cli.run_commands import execute
 
+    if args.owns_process:
+        # What was imported lasts, and one walk over it would cost a tenth of a short fit.
+        gc.freeze()
+        gc.enable()
     return execute(args)

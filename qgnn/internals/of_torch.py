@@ -20,10 +20,6 @@ def own_parameters(module: torch.nn.Module) -> dict:
     return vars(module).get("_parameters", {})
 
 
-def own_modules(module: torch.nn.Module) -> dict:
-    return module._modules
-
-
 def all_parameters(module: torch.nn.Module, prefix: str = "") -> dict:
     """As ``named_parameters(remove_duplicate=False)``, in a small part of its time."""
     found = {prefix + name: value for name, value in module._parameters.items() if value is not None}

@@ -7,7 +7,7 @@ from qgnn.models.gnn import QuantumGNN
 from qgnn.models.members import Members, jacobian, members_of
 from qgnn.models.regressor import QuantumRegressor
 from qgnn.models.stacking import stack, stack_on
-from qgnn.models.storage.loading import parse_checkpoint
+from qgnn.models.storage.checkpointed import parse_checkpoint
 from qgnn.models.storage.saved_code import SavedCode, add_code
 
 __all__ = [

@@ -1,7 +1,6 @@
 """The training loop that every model shares, for one run or for a stack of them."""
 
 import math
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,22 +8,20 @@ import torch
 
 from qgnn.data import by_member, unpack
 from qgnn.errors import InputError, check_choice, check_integer
-from qgnn.internals.of_lightning import cli_class_keys, is_in_a_run
-from qgnn.internals.of_torch import all_parameters, root_metadata
-from qgnn.models.data_aware import MEMORY, DataAwareModel
+from qgnn.internals.of_torch import all_parameters
 from qgnn.models.derivatives.surrogate import check_surrogate, surrogate_losses
 from qgnn.models.stages import Parameters, part
-from qgnn.models.storage import header
+from qgnn.models.storage.checkpointed import CheckpointedModel
 from qgnn.noise import Noise
 
 __all__ = ["Parameters", "QuantumModel", "part"]
 
 
-class QuantumModel(DataAwareModel):
+class QuantumModel(CheckpointedModel):
     """A noisy ``circuit`` among classical ``stages``, trained on the loss of its data's task.
 
     A subclass gives its init arguments as ``settings``, makes the stages in ``build``, and says in
-    ``sizes_for`` and ``check_fits`` how it depends on the data. docs/architecture.md has an example.
+    ``sizes_for`` and ``check_fits`` how it depends on the data. docs/models.md has an example.
     """
 
     input_kind: ClassVar[str] = "table"
@@ -36,16 +33,11 @@ class QuantumModel(DataAwareModel):
         check_choice("model.loss", settings["loss"], ("mse", "surrogate"))
         noise = Noise.of(settings["noise"])
         self.save_hyperparameters(settings | {"noise": noise.as_dict(), "seed": int(settings["seed"])})
-        self._cli_keys = cli_class_keys()
         self._evaluated: list[tuple[torch.Tensor, torch.Tensor]] = []
         self.build()
         self.set_members([settings["seed"]], [noise], stacked=False)
         if settings["loss"] == "surrogate":
             check_surrogate(self)
-
-    def source_files(self) -> list[Path]:
-        """Users' files that define the model. A sweep computes again when their contents change."""
-        return []
 
     def outputs(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """``predict_members`` as a task takes it: (members, samples, outputs)."""
@@ -62,14 +54,6 @@ class QuantumModel(DataAwareModel):
                 f"{type(self).__name__} gives {outputs.shape[2]}"
             )
         return outputs
-
-    def setup(self, stage: str) -> None:
-        if self.trainer.strategy.root_device.type == "mps":
-            raise InputError(
-                'qgnn models are in float64, which MPS lacks; give the Trainer accelerator="cpu"'
-            )
-        if stage != "predict":
-            self.adapt(self.trainer)
 
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor]:
         inputs, targets, rows = unpack(batch)
@@ -135,23 +119,3 @@ class QuantumModel(DataAwareModel):
         factors = (gradient_clip_val / (norms + 1e-6)).clamp(max=1)
         for gradient in gradients:
             gradient.mul_(factors.view(-1, *[1] * (gradient.ndim - 1)) if self.stacked else factors[0])
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        super().on_save_checkpoint(checkpoint)
-        checkpoint["qgnn"] = header.describe(self) | self.memory()
-        if self.circuit.sampler:
-            checkpoint["qgnn"]["shots"] = self.circuit.sampler.state_dict()
-        # Restoring this copy would undo what a resumed fit adds.
-        root_metadata(checkpoint.get("state_dict")).pop(MEMORY, None)
-        if "hyper_parameters" in checkpoint:
-            checkpoint["hyper_parameters"] = checkpoint["hyper_parameters"] | self._cli_keys
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.recall(*header.memory_in(checkpoint, self))
-        header.check_shapes(self, checkpoint)
-        # Lightning restores a checkpoint only after it has set everything up.
-        if is_in_a_run(self):
-            QuantumModel.setup(self, self.trainer.state.fn or "")
-        shots = checkpoint["qgnn"].get("shots")
-        if self.circuit.sampler and shots and checkpoint["hyper_parameters"]["seed"] == self.seeds[0]:
-            self.circuit.sampler.load_state_dict(shots)

@@ -45,6 +45,8 @@ class QuantumCircuitModel(QuantumModel):
         torch.Size([5])
     """
 
+    code_settings = ("circuit",)
+
     def __init__(
         self,
         circuit: str,

@@ -63,6 +63,14 @@ class DataAwareModel(StackableModel):
             alone.qgnn_history, alone.member_histories = own.followed_by(self._history), ()
         return alone
 
+    def setup(self, stage: str) -> None:
+        if self.trainer.strategy.root_device.type == "mps":
+            raise InputError(
+                'qgnn models are in float64, which MPS lacks; give the Trainer accelerator="cpu"'
+            )
+        if stage != "predict":
+            self.adapt(self.trainer)
+
     def adapt(self, source: pl.Trainer | pl.LightningDataModule) -> None:
         """Takes from the data the sizes left as None, the task, the scaling and the starting bias, once.
 

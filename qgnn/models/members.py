@@ -15,7 +15,7 @@ from qgnn.models.derivatives.gradients import gradients_in_turn, per_sample_grad
 
 
 class Members:
-    """A ``module`` as ``count`` members. Here, any torch module as one.
+    """A ``module`` seen as ``count`` members. Any torch module but a stack is one member.
 
     Member m sees the inputs ``rows[m]``, or all of them if ``rows`` is None.
     """
@@ -33,7 +33,7 @@ class Members:
         return self
 
     def predict(self, inputs: Any, rows: np.ndarray | None) -> torch.Tensor:
-        """(members, samples, outputs)."""
+        """The predictions, (members, samples, outputs)."""
         outputs = self.module(inputs)
         if outputs.numel() % sample_count(inputs):
             raise InputError(
@@ -42,7 +42,7 @@ class Members:
         return by_member(outputs.reshape(sample_count(inputs), -1), rows, 1)
 
     def jacobians(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
-        """(members, samples, parameters)."""
+        """The gradient of each prediction, (members, samples, parameters)."""
         return by_member(gradients_in_turn(self.module, self.trainable, inputs), rows, 1)
 
     def noisy_locations(self, splits: SplitReader) -> np.ndarray | None:
@@ -82,8 +82,7 @@ class _QuantumMembers(Members):
 
     def jacobians(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         rows = np.tile(np.arange(sample_count(inputs)), (self.count, 1)) if rows is None else rows
-        kind, names = type(self.module), ("forward", "predict_members")
-        if all(getattr(kind, name) is getattr(QuantumModel, name) for name in names):
+        if not self.module.bypasses_evaluate():
             lines = np.arange(len(rows))
             return per_sample_gradients(self.module, lines, inputs, rows, self.module.stack_noise)
         return torch.cat([Members.jacobians(self.solo(k), inputs, own[None]) for k, own in enumerate(rows)])
@@ -97,7 +96,7 @@ class _QuantumMembers(Members):
 
 
 def members_of(module: torch.nn.Module) -> Members:
-    """The view of a module as it is now.
+    """The ``Members`` of any module, with the parameters that it has now.
 
     Example:
         >>> members = members_of(torch.nn.Linear(2, 1))

@@ -28,9 +28,10 @@ class Readout(torch.nn.Module):
         )
         for layer, (before, after) in enumerate(pairwise(widths)):
             weight, bias = (rng.uniform(-1, 1, shape) / np.sqrt(before) for shape in ((after, before), after))
-            bias *= layer < self.depth - 1
+            if layer == self.depth - 1:
+                bias[:] = 0  # until ``start_at``
             self.register_parameter(f"weight{layer}", torch.nn.Parameter(torch.from_numpy(weight)))
-            self.register_parameter(f"bias{layer}", torch.nn.Parameter(torch.from_numpy(bias + 0.0)))
+            self.register_parameter(f"bias{layer}", torch.nn.Parameter(torch.from_numpy(bias)))
 
     def start_at(self, start: torch.Tensor | float) -> None:
         """Gives the output bias this value, unless it has been given one."""

@@ -5,22 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pytorch_lightning as pl
 import torch
 
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import by_member, take
 from qgnn.internals.of_lightning import record_hyperparameters
-from qgnn.internals.of_torch import all_parameters, own_modules
+from qgnn.internals.of_torch import all_parameters
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.readouts import Readout
 from qgnn.models.stages import Parameters, call_by_member, call_method, of_member, part
-from qgnn.models.storage.loading import CheckedLoading
 from qgnn.models.tables import check_table
 from qgnn.noise import Noise
 from qgnn.noise.stack import StackNoise
 
 
-class StackableModel(CheckedLoading):
+class StackableModel(pl.LightningModule):
     """The part of ``QuantumModel`` that predicts."""
 
     stages: ClassVar[tuple[str, ...]] = ("circuit", "readout")
@@ -51,6 +51,7 @@ class StackableModel(CheckedLoading):
         return self.with_members(own, [self.seeds[index]], [self.noises[index]], stacked=False)
 
     def member_parameters(self) -> dict[str, torch.Tensor]:
+        """The parameters by name, each with a leading member axis, even outside a stack."""
         return {name: value if self.stacked else value[None] for name, value in self.named_parameters()}
 
     @property
@@ -70,6 +71,12 @@ class StackableModel(CheckedLoading):
         """(members, samples). Member m sees the inputs ``rows[m]``, or all of them."""
         sampler = self.circuit.sampler
         return self.evaluate_members(all_parameters(self), inputs, rows, self.stack_noise, sampler)
+
+    @classmethod
+    def bypasses_evaluate(cls) -> bool:
+        """Whether a subclass may predict something other than what ``evaluate`` gives."""
+        own = cls.forward, cls.predict_members
+        return own != (StackableModel.forward, StackableModel.predict_members)
 
     def evaluate_members(
         self,
@@ -112,9 +119,9 @@ class StackableModel(CheckedLoading):
     ) -> torch.Tensor:
         """(members, samples, outputs), for all members at once, so it may read no parameter but these."""
         self.check_fits(inputs)
-        values, modules = None, own_modules(self)
+        values: Any = None
         for name in self.stages:
-            stage, own = modules[name], part(parameters, f"{name}.")
+            stage, own = getattr(self, name), part(parameters, f"{name}.")
             if name == "circuit":
                 if values is not None:
                     inputs = values.flatten(0, 1)
@@ -125,7 +132,7 @@ class StackableModel(CheckedLoading):
             else:
                 values = by_member(inputs.double(), rows, len(noise.variants)) if values is None else values
                 values = call_by_member(stage, self.stacked, own, values)
-        return values  # type: ignore[return-value]
+        return values
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
         """Refuses inputs that the model cannot take. ``origin`` says where a sample came from."""

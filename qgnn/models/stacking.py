@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import History, SplitDataModule
 from qgnn.errors import InputError
@@ -30,7 +31,9 @@ def stack(models: Sequence[Model]) -> Model:
 def stack_on(models: Sequence[Model], datamodule: pl.LightningDataModule) -> Model:
     """``stack``, once each model has adapted to its own part of a datamodule that is set up."""
     for index, model in enumerate(models):
-        model.adapt(datamodule.of_members([index]) if isinstance(datamodule, SplitDataModule) else datamodule)
+        own = datamodule.of_members([index]) if isinstance(datamodule, SplitDataModule) else datamodule
+        with isolate_rng(include_cuda=False):  # a stage that is resized starts as it would alone
+            model.adapt(own)
     return _stack(models, {"seed", "noise", "scaling"})
 
 

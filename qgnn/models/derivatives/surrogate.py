@@ -64,6 +64,11 @@ def check_surrogate(model: Any) -> None:
     """Refuses a model whose prediction is not Σ pₘ ψₘ."""
     if not isinstance(model, DataAwareModel):
         raise InputError(f"the noise-order surrogate needs a qgnn model; got {type(model).__name__}")
+    if model.bypasses_evaluate():
+        raise InputError(
+            "the noise-order surrogate expands evaluate, so it cannot follow "
+            f"{type(model).__name__}'s own forward or predict_members"
+        )
     if not model.noise.is_uniform:
         raise InputError(
             "the noise-order surrogate describes one channel at one rate: no rules, readout_error or scale"
@@ -117,7 +122,7 @@ def noise_orders(model: DataAwareModel, inputs: Any, jacobians: bool = False) ->
 def surrogate_losses(
     model: DataAwareModel, inputs: Any, targets: torch.Tensor, rows: np.ndarray | None
 ) -> torch.Tensor:
-    """(members,), from (members, samples) targets."""
+    """Each member's surrogate loss, (members,), from (members, samples) targets."""
     losses = []
     for member in range(len(model.seeds)):
         expansion = _Expansion(model, inputs, member, None if rows is None else rows[member])

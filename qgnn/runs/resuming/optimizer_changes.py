@@ -19,3 +19,7 @@ class OptimizerChanges(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         for group in trainer.optimizers[0].param_groups if self._changes else ():
             group.update(self._changes)
+        for found in trainer.lr_scheduler_configs if "lr" in self._changes else ():
+            # Some schedulers compute each rate afresh from the first one.
+            if hasattr(found.scheduler, "base_lrs"):
+                found.scheduler.base_lrs = [self._changes["lr"]] * len(found.scheduler.base_lrs)

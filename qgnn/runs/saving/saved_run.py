@@ -26,7 +26,7 @@ class SavedRun:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """From a checkpoint file, or a run's folder."""
+        """Reads a checkpoint file, or the last one in a run's folder."""
         path = path.expanduser()
         path = path / LAST if path.is_dir() else path
         if not path.is_file():

@@ -21,7 +21,7 @@ SECONDS_BETWEEN_SAVES = 2.0
 def checkpoint_of(
     trainer: pl.Trainer, model: pl.LightningModule, config: RunConfig, resumable: bool
 ) -> dict[str, Any]:
-    """For ``torch.save``. ``model`` is the trainer's own, or one of its members."""
+    """The checkpoint, for ``torch.save``, of the trainer's own model or of one of its members."""
     checkpoint = dump_checkpoint(trainer, model, weights_only=not resumable)
     # Lightning files a datamodule's state by its class, and a study's stands in for the config's.
     if config.data and (stand_in := type(trainer.datamodule).__qualname__) in checkpoint:  # type: ignore[attr-defined]

@@ -8,6 +8,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import ClusterEnvironment, LightningEnvironment
+from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.errors import InputError
 from qgnn.models import stack_on
@@ -35,22 +36,24 @@ def assemble_model(
     config = configs[0]
     seed_globally(config)
     datamodule = datamodule or build_datamodule(config)
-    models: list[Any] = [build_model(member, saved) for member in configs]
-    model = models[0]
-    if len(models) > 1:
+    # A stage that starts from a global generator must start as in the member's own fit.
+    others: list[Any] = [isolate_rng(include_cuda=False)(build_model)(member) for member in configs[1:]]
+    model: Any = build_model(config, saved)
+    if others:
         if datamodule is None:
             raise InputError("stacked runs need data to be set")
         # The trainer would do this, but the members must have their sizes before they can be stacked.
+        seed_globally(config)
         datamodule.prepare_data()
         datamodule.setup("fit")
-        model = stack_on(models, datamodule)
+        model = stack_on([model, *others], datamodule)
     if config.optimizer:
         model.configure_optimizers = partial(build_optimizers, config.optimizer, config.lr_scheduler, model)
     return model, datamodule
 
 
 def assemble_trainer(configs: Sequence[RunConfig], losses: LossCurve, *closing: pl.Callback) -> pl.Trainer:
-    """With no logger or checkpoint that was not asked for. ``closing`` follows the configs' callbacks."""
+    """The configs' Trainer, with no default logger or checkpoint. ``closing`` follows their callbacks."""
     arguments = configs[0].get("trainer")
     if '"class_path"' in as_text(arguments):
         arguments = dict(vars(instantiate(pl.Trainer, "trainer", arguments)))

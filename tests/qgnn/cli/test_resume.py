@@ -65,6 +65,13 @@ def test_classical_optimizer_flags_win_over_the_saved_state(qgnn):
     assert other.status == 2 and "optimizer class" in other.err
 
 
+def test_a_new_rate_outlasts_a_scheduler_that_starts_from_the_first(qgnn):
+    schedule = "--lr_scheduler=CosineAnnealingWarmRestarts --lr_scheduler.T_0=10"
+    first = qgnn(f"fit {CLASSICAL} {POINTS} {schedule} --trainer.max_epochs=1")
+    frozen = qgnn("fit --trainer.max_epochs=4 --optimizer.lr=0 --ckpt_path", first.checkpoint)
+    assert frozen.summary["epochs"] == 4 and torch.equal(frozen.weights, first.weights)
+
+
 def test_a_killed_fit_resumes_to_the_same_end(qgnn):
     line = f"fit {RUNS['regressor']} --programming.sigma=0.01 --gap.epochs=[1]"
     command = [sys.executable, "-m", "qgnn", *line.split(), "--trainer.max_epochs=1000000"]

@@ -142,6 +142,11 @@ def test_the_surrogate_takes_a_stage_before_the_circuit_but_none_after():
     assert_same((orders.weights[..., None] * orders.jacobians).sum(0), by_autograd(model, inputs), 1e-10)
 
 
+def test_the_surrogate_refuses_predictions_that_it_would_not_expand():
+    with pytest.raises(qgnn.InputError, match="OwnForward's own forward"):
+        qgnn.noise_orders(OwnForward(n_layers=1, noise={"beta": 0.05}), samples(3, 2))
+
+
 @pytest.mark.parametrize(("setting", "value"), [("noise", qgnn.Noise(beta=0.1)), ("shots", 10)])
 def test_a_setting_that_the_model_would_overrule_is_refused_on_its_circuit(setting, value):
     resized = qgnn.QuantumRegressor(n_layers=1)

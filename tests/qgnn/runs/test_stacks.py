@@ -137,6 +137,24 @@ def test_members_with_rows_of_their_own(monkeypatch, stack_bytes):
         assert_same_summary(outcome.summary, train_stack([config], Folds([fold]))[0].summary)
 
 
+class UnseededEncoder(QuantumRegressor):
+    stages = ("encoder", "circuit", "readout")
+
+    def build(self):
+        super().build()
+        self.encoder = torch.nn.Linear(self.hparams["n_features"] or 2, 2, dtype=torch.float64)
+
+
+@pytest.mark.parametrize("features", [2, None], ids=["sized", "resized"])
+def test_a_stage_that_draws_globally_starts_as_in_its_own_fit(features):
+    model = {"model": f"{__name__}.UnseededEncoder", "model.n_layers": 1, "model.n_features": features}
+    config = load_config("diabetes", model | {"trainer.max_epochs": 1})
+    configs = [config.with_settings({"model.seed": seed}) for seed in range(3)]
+    for member, outcome in zip(configs, train_stack(configs), strict=True):
+        [alone] = train_stack([member])
+        torch.testing.assert_close(outcome.checkpoint["state_dict"], alone.checkpoint["state_dict"])
+
+
 def test_a_classical_model_trains_alone(tmp_path):
     parts = {
         "model": {"class_path": "tests.classical.Network"},
