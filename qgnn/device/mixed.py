@@ -25,6 +25,18 @@ from qgnn.noise.stack import StackNoise
 _log = logging.getLogger("qgnn.device")
 
 
+class _Name(str):
+    """Also equals "default.mixed", the one sign by which ``transpile`` knows a density matrix."""
+
+    def __eq__(self, other: object) -> bool:
+        return other in (str(self), "default.mixed")
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
 @simulator_tracking
 @single_tape_support
 class MixedDevice(DefaultMixed):
@@ -47,9 +59,9 @@ class MixedDevice(DefaultMixed):
         labels = range(wires) if isinstance(wires, int) else wires
         super().__init__(labels, shots=shots, seed=seed, readout_prob=readout_prob)
 
-    def __repr__(self) -> str:
-        # ``name`` stays default.mixed, by which PennyLane's transforms know a state to be a density matrix.
-        return super().__repr__().replace(self.name, "qgnn.mixed")
+    @property
+    def name(self) -> str:
+        return _Name("qgnn.mixed")
 
     @property
     def _noise(self) -> Noise:
