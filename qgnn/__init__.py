@@ -15,7 +15,10 @@ _HOMES = {
     "QuantumCircuitModel": "qgnn.models",
     "QuantumGNN": "qgnn.models",
     "QuantumRegressor": "qgnn.models",
+    "draw": "qgnn.models",
     "jacobian": "qgnn.models",
+    "noise_jacobian": "qgnn.models",
+    "noise_locations": "qgnn.models",
     "noise_orders": "qgnn.models",
     "stack": "qgnn.models",
 }

@@ -18,11 +18,12 @@ MAY_IMPORT = {
     "qgnn.spreadsheet": set(),
     "qgnn.user_code": set(),
     "qgnn.reading": set(),
-    "qgnn.noise": set(),
+    "qgnn.calibration": set(),
+    "qgnn.noise": {"qgnn.calibration"},
     "qgnn.safe_noise": {"qgnn.noise"},
     "qgnn.theory": set(),
     "qgnn.engines": {"qgnn.noise", "qgnn.internals"},
-    "qgnn.compiler": {"qgnn.noise", "qgnn.internals", "qgnn.engines"},
+    "qgnn.compiler": {"qgnn.calibration", "qgnn.noise", "qgnn.internals", "qgnn.engines"},
     "qgnn.tasks": set(),
     "qgnn.data": {"qgnn.internals", "qgnn.tasks"},
     "qgnn.layer": SIMULATION,
@@ -39,7 +40,7 @@ ONLY_LIBRARIES = {
     "qgnn.theory": {"numpy", "scipy"},
     "qgnn.noise": {"numpy"},
     "qgnn.engines": {"numpy", "torch", "numba", "llvmlite", "cachetools"},
-    "qgnn.compiler": {"numpy", "torch", "pennylane"},
+    "qgnn.compiler": {"numpy", "torch", "pennylane", "networkx", "qiskit"},
     "qgnn.layer": {"numpy", "torch", "pennylane", "cloudpickle"},
 }
 

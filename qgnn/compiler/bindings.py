@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,24 @@ import torch
 from qgnn.compiler.tracing import Tracer
 from qgnn.engines.circuit import Columns, Source
 from qgnn.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Weight:
+    """Stands for one of a job's weights, times ``scale`` plus ``offset``, as the angle of a gate."""
+
+    position: int
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def __mul__(self, factor: float) -> Weight:
+        return Weight(self.position, self.scale * factor, self.offset * factor)
+
+    def __radd__(self, offset: float) -> Weight:
+        return Weight(self.position, self.scale, self.offset + offset)
+
+    def __neg__(self) -> Weight:
+        return self * -1
 
 
 class Bindings:
@@ -75,6 +94,17 @@ class Bindings:
         if (of_inputs & ((positions < self._weights) | (positions >= self._weights + self._inputs))).any():
             raise batch_error(f"{name} gives one sample the input of another")
         return Source(*rows[0].tolist()) if (rows == rows[0]).all() else None
+
+
+class WeightBindings(Bindings):
+    """For gates whose angles are ``Weight``s and plain numbers."""
+
+    def angle(self, value: Any, name: str) -> Source:
+        return (
+            Source(value.position, value.scale, value.offset)
+            if isinstance(value, Weight)
+            else Source(offset=value)
+        )
 
 
 def as_tensor(value: Any) -> torch.Tensor:

@@ -10,6 +10,8 @@ import pennylane as qml
 import torch
 from pennylane.operation import Channel, Operator, StatePrepBase
 
+from qgnn.engines.circuit import Location
+
 WITHOUT_EFFECT = (qml.Identity, qml.Barrier, qml.WireCut, qml.Snapshot, qml.GlobalPhase)
 PREPARATIONS = (StatePrepBase, qml.QubitDensityMatrix)
 _SKIP_ZERO_ANGLES = (qml.MottonenStatePreparation, qml.SelectPauliRot)
@@ -111,7 +113,7 @@ def _has_parts(operation: Operator) -> bool:
 
 
 def is_gate(operation: Operator) -> bool:
-    return not isinstance(operation, (*WITHOUT_EFFECT, Channel, qml.ops.MidMeasure))
+    return not isinstance(operation, (*WITHOUT_EFFECT, Channel, qml.ops.MidMeasure, Location))
 
 
 def gate_names(gate: Operator) -> list[str]:

@@ -58,7 +58,7 @@ class Lowering:
     def lowered(self, operations: Iterable[Operator | Location]) -> Iterator[Operation]:
         for operation in operations:
             if isinstance(operation, Location):
-                yield Location(self.numbers(operation.wires), operation.channel)
+                yield Location(self.numbers(operation.wires), *operation[1:])
             elif not isinstance(operation, WITHOUT_EFFECT):
                 yield from self._operation(operation)
                 self._used.update(operation.wires)

@@ -1,7 +1,7 @@
 """Runs a noisy tape on PennyLane's own devices."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -49,13 +49,16 @@ class PennyLaneBackend:
         self, tape: QuantumScript, target: Target, samples: int, sampler: ShotSampler | None
     ) -> tuple[torch.Tensor, list[int]]:
         noise = target.noise.first
-        placed, measurements, misreadings = place_noise(tape, target)
+        if noise.drift:
+            raise InputError('noise.drift needs backend="fast"')
+        placed, measurements, misreadings, *_ = place_noise(tape, target)
+        misreadings = [error for error in misreadings if _acts(error, noise)]
         with qml.QueuingManager.stop_recording():
             operations = _with_channels(placed, noise)
             is_mixed = any(isinstance(item, Channel | qml.QubitDensityMatrix) for item in operations)
             # On default.mixed, probs takes a square root, whose gradient is NaN where a probability is 0.
             outputs = None
-            if sampler or noise.readout_error or (is_mixed and any(map(_is_plain_probs, measurements))):
+            if sampler or misreadings or (is_mixed and any(map(_is_plain_probs, measurements))):
                 try:
                     outputs = Outputs(measurements)
                 except UnsupportedError as error:
@@ -91,26 +94,28 @@ def misread(state: Any, wires: list[Any], errors: Sequence[Location], noise: Noi
     Args:
         state: the density matrix of ``wires`` as default.mixed holds one: the batch, then an axis a bit.
     """
-    for (wire,), channel in errors if noise.readout_error else ():
+    for error in (error for error in errors if _acts(error, noise)):
+        (wire,) = error.wires
         axes = [qml.math.ndim(state) + wires.index(wire) - side * len(wires) for side in (2, 1)]
         entries = qml.math.cast_like(
-            qml.math.convert_like(superoperator(noise.matrices[channel]), state), state
+            qml.math.convert_like(superoperator(noise.matrix(error.channel)), state), state
         )
         state = qml.math.moveaxis(qml.math.tensordot(entries, state, [[2, 3], axes]), [0, 1], axes)
     return state
 
 
 def _with_channels(placed: list[Any], noise: Noise) -> list[Any]:
-    kraus: Mapping[int, Any] = {
-        channel: kraus_operators(matrix)
-        for channel, matrix in enumerate(noise.matrices[: len(noise.structure.placements)])
-        if (matrix != np.eye(len(matrix))).any()
-    }
+    kraus = cache(lambda channel: list(kraus_operators(noise.matrix(channel))))  # type: ignore[arg-type]
     return [
-        qml.QubitChannel(list(kraus[item.channel]), item.wires) if isinstance(item, Location) else item
+        qml.QubitChannel(kraus(item.channel), item.wires) if isinstance(item, Location) else item
         for item in placed
-        if not isinstance(item, Location) or item.channel in kraus
+        if not isinstance(item, Location) or _acts(item, noise)
     ]
+
+
+def _acts(location: Location, noise: Noise) -> bool:
+    matrix = noise.matrix(location.channel)
+    return str(location.site) not in (noise.protected or ()) and (matrix != np.eye(len(matrix))).any()
 
 
 def _is_plain_probs(measurement: Any) -> bool:

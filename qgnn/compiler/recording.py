@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from pennylane.tape import QuantumScript
 
+from qgnn import engines
 from qgnn.compiler.bindings import Bindings, join_columns
 from qgnn.compiler.compiling import compile_tape
 from qgnn.compiler.outputs import Outputs
 from qgnn.compiler.placement import Target
 from qgnn.compiler.tracing import Replay, Tracer, UnseenUseDetector
-from qgnn.engines import ENGINE, Plan
 from qgnn.errors import InputError
 from qgnn.noise.stack import StackNoise
 
@@ -26,7 +26,7 @@ _BYTES_BESIDE_THE_PLAN = 500_000
 class Recording:
     """A plan that is good for any values of arguments of the recorded shapes, and for any rates."""
 
-    plan: Plan
+    plan: engines.Prepared
     outputs: Outputs
     replay: Replay
     weight_shapes: list[torch.Size]
@@ -57,7 +57,8 @@ class Recording:
                     return None
         if compiled is None or not tracer.is_complete:
             return None
-        plan, shapes = ENGINE.prepare(compiled[0], target.noise.form), [weight.shape for weight in weights]
+        plan = engines.prepare(compiled[0], target.noise.form, target.must_match)
+        shapes = [weight.shape for weight in weights]
         return cls(plan, compiled[1], tracer.replay(bindings.columns), shapes, inputs.shape)
 
     @property
@@ -84,7 +85,7 @@ class Recording:
             else:
                 inputs = torch.vmap(self._features)(*weights, seen).flatten(0, 1)
             rows = np.arange(len(inputs)).reshape(members, -1)
-        return ENGINE.run([self.plan], rows, noise, weights, inputs)
+        return engines.run([self.plan], rows, noise, weights, inputs)
 
     def _features(self, *arguments: torch.Tensor) -> torch.Tensor:
         *weights, inputs = arguments

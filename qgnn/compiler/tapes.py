@@ -12,6 +12,7 @@ import torch
 from pennylane.operation import Operator
 from pennylane.tape import QuantumScript
 
+from qgnn import engines
 from qgnn.compiler.bindings import Bindings, join_columns
 from qgnn.compiler.compiling import compile_tape
 from qgnn.compiler.gates import takes_angles
@@ -19,7 +20,6 @@ from qgnn.compiler.outputs import Outputs
 from qgnn.compiler.placement import Target
 from qgnn.compiler.recording import Recording
 from qgnn.compiler.skeleton import Parts, put_together, take_apart
-from qgnn.engines import ENGINE
 from qgnn.engines.memory import cached
 from qgnn.internals.of_torch import is_transformed
 
@@ -32,7 +32,8 @@ def run_tape(tape: QuantumScript, target: Target, samples: int) -> tuple[torch.T
     bindings = Bindings(samples)
     circuit, outputs = compile_tape(tape, target, bindings)
     features = join_columns(bindings.columns, samples, target.device)
-    return ENGINE.run([ENGINE.prepare(circuit, target.noise.form)], None, target.noise, [], features), outputs
+    prepared = engines.prepare(circuit, target.noise.form, target.must_match)
+    return engines.run([prepared], None, target.noise, [], features), outputs
 
 
 def run_parts(

@@ -40,7 +40,7 @@ def with_named_wires(
 
 
 class _LocationGate(qml.operation.Operation):
-    """Holds a noisy location's place in a tape. Its parameter is the channel's number."""
+    """Holds a noisy location's place in a tape. Its parameter is its place among the operations."""
 
     num_params = 1
 
@@ -57,14 +57,12 @@ def deferred(
     if not midway or any(measurement.postselect is not None for measurement in midway):
         return operations, measurements, {}
     gates = [
-        _LocationGate(item.channel, item.wires) if isinstance(item, Location) else item for item in operations
+        _LocationGate(k, item.wires) if isinstance(item, Location) else item
+        for k, item in enumerate(operations)
     ]
     (tape,), _ = qml.defer_measurements(QuantumScript(gates, measurements))
     return (
-        [
-            Location(gate.wires.labels, gate.data[0]) if isinstance(gate, _LocationGate) else gate
-            for gate in tape.operations
-        ],
+        [operations[gate.data[0]] if isinstance(gate, _LocationGate) else gate for gate in tape.operations],
         [item if item.mv is None else _of_wires(item) for item in tape.measurements],
         dict(zip(_outcome_wires(tape.measurements), _outcome_wires(measurements), strict=True)),
     )

@@ -3,9 +3,6 @@
 They know nothing of PennyLane, Lightning or molecules.
 """
 
-from qgnn.engines.interface import Engine, Plan
-from qgnn.engines.pauli.engine import PauliEngine
+from qgnn.engines.dispatch import Prepared, prepare, run
 
-ENGINE: Engine = PauliEngine()
-
-__all__ = ["ENGINE", "Engine", "Plan"]
+__all__ = ["Prepared", "prepare", "run"]

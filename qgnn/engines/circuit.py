@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -53,10 +53,17 @@ class Matrices(NamedTuple):
 
 
 class Location(NamedTuple):
-    """The noise's channel of this number acts here, at the rates that each job carries."""
+    """This channel acts here, at the rates that each job carries. An engine meets only numbered ones.
+
+    Attributes:
+        gate: the name of the one that it follows, or "idle" or "readout".
+        site: its description, if each location has a strength of its own.
+    """
 
     wires: tuple[Any, ...]
-    channel: int
+    channel: Any
+    gate: str = ""
+    site: Any = None
 
 
 Operation = Start | State | Rotation | Matrices | Location
@@ -68,11 +75,6 @@ class Piece:
 
     operations: Sequence[Operation]
     prepared: dict[Any, Any] = field(default_factory=dict)
-
-    @property
-    def noisy_locations(self) -> int:
-        """g: the places at which ``Noise.channel`` acts."""
-        return sum(isinstance(item, Location) and item.channel == 0 for item in self.operations)
 
 
 class Words(NamedTuple):
@@ -101,7 +103,7 @@ class Circuit(NamedTuple):
 
     Attributes:
         width: the number of wires that the pieces start.
-        measurement: ``Words`` follow readout errors that are among the pieces. The others bring their own.
+        measurement: it follows the readout errors, which are among the pieces.
         values: the number of a job's weights and features.
     """
 
@@ -114,3 +116,9 @@ class Circuit(NamedTuple):
 def digit_strings(base: int, width: int) -> np.ndarray:
     """(base^width, width) int8, counting upwards."""
     return np.indices((base,) * width, np.int8).reshape(width, -1).T.copy()
+
+
+def count_locations(operations: Iterable[object]) -> int:
+    """g: the places at which ``Noise.channel`` acts, or on a device those of its gates' and waits' errors."""
+    channels = [item.channel for item in operations if isinstance(item, Location) and item.gate != "readout"]
+    return sum(not isinstance(channel, int) for channel in channels) or channels.count(0)

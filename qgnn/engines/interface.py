@@ -1,13 +1,20 @@
 """What the compiler and its clients ask of an engine."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from qgnn.engines.circuit import Circuit
-from qgnn.noise.stack import NoiseForm, StackNoise
+from qgnn.noise.stack import NoiseForm
+
+
+class Rates(NamedTuple):
+    """Job (m, s) has ``table[rows[m, s]]``, and ``rows`` broadcasts. A tensor ``table`` gets its gradient."""
+
+    table: Any
+    rows: np.ndarray
 
 
 class Plan(Protocol):
@@ -23,12 +30,12 @@ class Engine(Protocol):
         self,
         plans: Sequence[Any],
         rows: np.ndarray | None,
-        noise: StackNoise,
+        rates: Rates,
         weights: Sequence[torch.Tensor],
         features: torch.Tensor,
         linear: Sequence[torch.Tensor] = (),
     ) -> torch.Tensor:
-        """(members, samples, outputs), differentiable in the tensors and in ``noise.rates``.
+        """(members, samples, outputs), differentiable in the tensors and in the rates.
 
         Args:
             plans: one for all rows of the features, or one for each.

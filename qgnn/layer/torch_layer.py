@@ -15,10 +15,8 @@ import torch
 from pennylane.tape import QuantumScript
 
 from qgnn.compiler.backends import BACKENDS, backend_for
-from qgnn.compiler.gates import elementary
-from qgnn.compiler.placement import Target, with_noise
+from qgnn.compiler.placement import Target
 from qgnn.compiler.shots import ShotSampler
-from qgnn.engines.circuit import Piece
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.internals.of_torch import own_parameters
 from qgnn.layer.evaluation import Evaluation, Measured
@@ -40,7 +38,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         noise: a ``Noise`` or its settings, or a ``qml.NoiseModel``.
         backend: "fast", or "pennylane" for PennyLane's own devices.
         shots: samples for each measured term, or None for exact outputs.
-        seed: of the shots.
+        seed: of the shots and of drift, which takes a step at each call in training that has gradients.
         static: a promise that the circuit depends on nothing but its arguments, as with ``jax.jit``. Its
             function then runs once for each batch size, and not on every call.
 
@@ -68,6 +66,9 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         _check_qnode(qnode)
         super().__init__(qnode, dict(weight_shapes), init_method)
         self.backend, self.static, self.seed = BACKENDS[backend](), static, seed
+        self.drift_step = 0
+        self.register_state_dict_post_hook(_save_drift_step)
+        self.register_load_state_dict_pre_hook(_load_drift_step)
         self._checked_shapes: set[torch.Size] = set()
         self.noise, self.shots = noise, qnode.shots.total_shots if shots is None else shots
 
@@ -91,6 +92,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         self._check_own("noise", "set model.noise")
         self._noise_model = value if isinstance(value, qml.NoiseModel) else None
         self._stack_noise = StackNoise.of([Noise.of(value if self._noise_model is None else None)])
+        self._is_lent = False
 
     def hand_to_model(self, noise: Noise, seeds: Sequence[int]) -> None:
         """A qgnn model keeps the noise and shots of its members, so from now on they are not set here."""
@@ -132,7 +134,10 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         flat = inputs.flatten(0, -2) if inputs.ndim > 2 else inputs
         if inputs.is_mps:  # It has no float64.
             flat, weights = flat.cpu(), {name: weight.cpu() for name, weight in weights.items()}
-        outputs, grouping, sizes = self._measure(weights, flat, None, self._stack_noise, self.sampler)
+        noise = self._stack_noise
+        if noise.form.structure.drifts and self.training and torch.is_grad_enabled() and not self._is_lent:
+            noise, self.drift_step = noise.at_step([self.seed], self.drift_step), self.drift_step + 1
+        outputs, grouping, sizes = self._measure(weights, flat, None, noise, self.sampler)
         outputs = stock_shaped(outputs, inputs.shape[:-1], grouping, sizes).to(dtype)
         return outputs.to(inputs.new_empty(0, dtype=dtype)) if inputs.is_mps else outputs
 
@@ -183,23 +188,18 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
     @contextmanager
     def running_with(self, noise: StackNoise | None, sampler: ShotSampler | None) -> Iterator[None]:
         """Calls within the block get this sampler, and this noise unless it is None."""
-        before = self._stack_noise, self.sampler
-        self._stack_noise, self.sampler = noise or self._stack_noise, sampler
+        before = self._stack_noise, self.sampler, self._is_lent
+        self._stack_noise, self.sampler, self._is_lent = noise or self._stack_noise, sampler, True
         try:
             yield
         finally:
-            self._stack_noise, self.sampler = before
+            self._stack_noise, self.sampler, self._is_lent = before
 
     def tapes(
         self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor
     ) -> tuple[Sequence[QuantumScript], Callable]:
         """One member's circuit after the QNode's transforms, and what joins the tapes' results."""
         return self._evaluation.transformed(self._evaluation.call(weights, inputs)[0])
-
-    def noisy_locations(self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor) -> int:
-        """g, the number of places at which ``noise.channel`` acts, for one member's weights."""
-        gates = elementary(self.tapes(weights, inputs.double())[0][0].operations)
-        return Piece([*with_noise(gates, self._stack_noise.form.structure)]).noisy_locations
 
     def __getattr__(self, name: str) -> Any:
         # TorchLayer asks the QNode first, which would hide a weight with the name of one of its attributes.
@@ -228,6 +228,15 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         return f"{type(self).__name__}({name}, {self.noise}, {type(self.backend).__name__})"
 
     __str__ = __repr__
+
+
+def _save_drift_step(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, metadata: Any) -> None:
+    if layer.drift_step:
+        state[f"{prefix}drift_step"] = torch.tensor(layer.drift_step)
+
+
+def _load_drift_step(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, *others: Any) -> None:
+    layer.drift_step = int(state.pop(f"{prefix}drift_step", 0))
 
 
 def _check_qnode(qnode: Any) -> None:

@@ -2,7 +2,9 @@
 
 from qgnn.models.base import QuantumModel
 from qgnn.models.circuit import QuantumCircuitModel
+from qgnn.models.derivatives.slopes import error_probabilities, noise_jacobian, noise_locations, noise_slopes
 from qgnn.models.derivatives.surrogate import NoiseOrders, noise_orders, surrogate_dimension
+from qgnn.models.drawing import draw
 from qgnn.models.gnn import QuantumGNN
 from qgnn.models.members import Members, jacobian, members_of
 from qgnn.models.regressor import QuantumRegressor
@@ -19,9 +21,14 @@ __all__ = [
     "QuantumRegressor",
     "SavedCode",
     "add_code",
+    "draw",
+    "error_probabilities",
     "jacobian",
     "members_of",
+    "noise_jacobian",
+    "noise_locations",
     "noise_orders",
+    "noise_slopes",
     "parse_checkpoint",
     "stack",
     "stack_on",

@@ -44,7 +44,7 @@ class QuantumModel(CheckpointedModel):
         kind = type(self)
         if kind.predict_members is QuantumModel.predict_members and kind.evaluate is QuantumModel.evaluate:
             outputs = self.run_stages(
-                all_parameters(self), inputs, rows, self.stack_noise, self.circuit.sampler
+                all_parameters(self), inputs, rows, self._present_noise(), self.circuit.sampler
             )
         else:
             outputs = torch.atleast_3d(self.predict_members(inputs, rows))

@@ -168,9 +168,14 @@ class QuantumGNN(QuantumModel):
             return self.circuit.evaluate_molecules(*arguments, None, (readout["weight0"], readout["bias0"]))
         return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None), squeeze=False)
 
+    def example_inputs(self) -> Molecules:
+        """Two bonded atoms of the first element."""
+        atoms = np.array([[self.circuit.architecture.elements[0], 1, 3, 0, 3]] * 2)
+        return Molecules.pack([(atoms, np.array([[0, 0, 1]]), "")])
+
     def noisy_locations(self, inputs: Any) -> np.ndarray:
         composer = composer_for(self.circuit.architecture, self.noise.structure)
-        return composer.noisy_locations(_molecules(inputs))
+        return composer.noisy_locations(_molecules(inputs), self.stack_noise)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)

@@ -8,11 +8,14 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
+from qgnn.compiler.placement import Placed
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import by_member, take
-from qgnn.internals.of_lightning import record_hyperparameters
+from qgnn.engines.circuit import count_locations
+from qgnn.internals.of_lightning import is_in_a_run, record_hyperparameters
 from qgnn.internals.of_torch import all_parameters
 from qgnn.layer import NoisyTorchLayer
+from qgnn.layer.inspection import placed_circuits
 from qgnn.models.readouts import Readout
 from qgnn.models.stages import Parameters, call_by_member, call_method, of_member, part
 from qgnn.models.tables import check_table
@@ -69,8 +72,16 @@ class StackableModel(pl.LightningModule):
 
     def predict_members(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """(members, samples). Member m sees the inputs ``rows[m]``, or all of them."""
-        sampler = self.circuit.sampler
-        return self.evaluate_members(all_parameters(self), inputs, rows, self.stack_noise, sampler)
+        return self.evaluate_members(
+            all_parameters(self), inputs, rows, self._present_noise(), self.circuit.sampler
+        )
+
+    def _present_noise(self) -> StackNoise:
+        """A training step meets its own drift, and all else the average."""
+        noise = self.stack_noise
+        if noise.form.structure.drifts and self.training and torch.is_grad_enabled() and is_in_a_run(self):
+            return noise.at_step(self.seeds, self.global_step)
+        return noise
 
     @classmethod
     def bypasses_evaluate(cls) -> bool:
@@ -138,11 +149,18 @@ class StackableModel(pl.LightningModule):
         """Refuses inputs that the model cannot take. ``origin`` says where a sample came from."""
         check_table(self, inputs)
 
-    @torch.no_grad()
+    def example_inputs(self) -> Any:
+        """A batch of one sample that the model can take."""
+        return torch.ones(1, self.hparams.get("n_features") or 2, dtype=torch.float64)
+
+    def placed_circuits(self, inputs: Any) -> list[Placed]:
+        """What the first member runs on the first of the inputs."""
+        first = {name: value[:1] for name, value in self.member_parameters().items()}
+        sample = take(inputs, np.arange(1))
+        sample = sample.to(self.device) if isinstance(sample, torch.Tensor) else sample
+        noise = self.stack_noise.select(np.arange(1))
+        return placed_circuits(self, lambda: self.evaluate_members(first, sample, None, noise))
+
     def noisy_locations(self, inputs: Any) -> np.ndarray:
-        """(samples,) g, the number of places at which the noise's channel acts."""
-        first, sample = of_member(self, self.stacked, all_parameters(self), 0), inputs[:1].to(self.device)
-        for name in self.stages[: self.stages.index("circuit")]:
-            own = part(first, f"{name}.")
-            sample = call_by_member(getattr(self, name), self.stacked, own, sample.double()[None])[0]
-        return np.full(len(inputs), self.circuit.noisy_locations(part(first, "circuit."), sample))
+        """(samples,) g, the number of places at which the noise's channel acts, or its device errs."""
+        return np.full(len(inputs), count_locations(self.placed_circuits(inputs)[0].operations))

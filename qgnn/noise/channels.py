@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any, ClassVar
 
 import numpy as np
 
 from qgnn.errors import InputError, check_number
-from qgnn.noise.maps import kraus_operators, transfer_matrix
+from qgnn.noise.maps import LETTERS, rotation_generator, transfer_matrix
 
 CHANNELS: dict[str, Channel] = {}
 """Every channel, by the name that ``Noise.channel`` or a rule gives it."""
@@ -26,6 +27,8 @@ class Channel:
     settings: ClassVar[tuple[str, ...]] = ("beta",)
     strongest: ClassVar[float] = 0.5
     """The highest rate worth trying: one at which the channel has erased what it can."""
+    spills: ClassVar[bool] = False
+    """Whether a rule's ``pairs`` are where it acts, after any gate that touches them."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name:
@@ -40,11 +43,19 @@ class Channel:
         beta = beta or 1e-8  # for the limit
         return np.eye(4) + (self.matrix(beta) - np.eye(4)) / beta
 
-    def scaled(self, where: str, scale: float, settings: dict[str, Any]) -> np.ndarray:
-        """The transfer matrix at ``scale`` times the strength. Errors name the settings as ``where``'s."""
-        check_number(f"{where}.beta", settings["beta"], 0, 1)
-        check_number(f"{where}.beta times noise.scale", settings["beta"] * scale, 0, 1)
-        return self.matrix(settings["beta"] * scale)
+    def check(self, where: str, scale: float, settings: dict[str, Any]) -> None:
+        """Refuses bad settings, naming them as ``where``'s."""
+        for name in self.settings:
+            check_number(f"{where}.{name}", settings[name], 0, 1)
+            check_number(f"{where}.{name} times noise.scale", settings[name] * scale, 0, 1)
+
+    def scaled(self, scale: float, settings: dict[str, Any]) -> np.ndarray:
+        """The transfer matrix at ``scale`` times the strength."""
+        return self.matrix(min(1, scale * settings[self.settings[0]]))
+
+    @property
+    def may_be_unphysical(self) -> bool:
+        return type(self).__module__ != __name__
 
 
 class _Mixture(Channel):
@@ -82,28 +93,63 @@ class AmplitudeDamping(_Damping, name="amplitude_damping"):
         return _relaxation(math.sqrt(1 - beta), beta)
 
 
+class JointDepolarizing(Channel, name="joint_depolarizing"):
+    """(1 − p) ρ + p I/4 on both wires of a gate."""
+
+    settings = ("p",)
+
+    def matrix(self, p: float) -> np.ndarray:
+        return np.diag([1.0, *[1 - p] * 15])
+
+
 class ThermalRelaxation(Channel, name="thermal_relaxation"):
     settings = ("t1", "t2", "gate_time")
 
-    def scaled(self, where: str, scale: float, settings: dict[str, Any]) -> np.ndarray:
+    def check(self, where: str, scale: float, settings: dict[str, Any]) -> None:
         for name in self.settings:
             check_number(f"{where}.{name}", settings[name])
-        t1, t2, time = (settings[name] for name in self.settings)
+        t1, t2 = settings["t1"], settings["t2"]
         if not 0 < t2 <= 2 * t1:
             raise InputError(f"{where}.t2 must be above 0 and at most 2·t1; got t1={t1}, t2={t2}")
-        return _relaxation(math.exp(-scale * time / t2), -math.expm1(-scale * time / t1))
+
+    def scaled(self, scale: float, settings: dict[str, Any]) -> np.ndarray:
+        time = scale * settings["gate_time"]
+        return _relaxation(math.exp(-time / settings["t2"]), -math.expm1(-time / settings["t1"]))
+
+
+class OverRotation(Channel, name="over_rotation"):
+    """exp(−i · angle · P / 2), where the Pauli word P, on one wire or two, is the ``axis``."""
+
+    settings: ClassVar[tuple[str, ...]] = ("angle", "axis")
+
+    def check(self, where: str, scale: float, settings: dict[str, Any]) -> None:
+        check_number(f"{where}.angle", settings["angle"], -math.pi, math.pi)
+        if not re.fullmatch("[XYZ]{1,2}", str(axis := settings.get("axis", "ZZ"))):
+            raise InputError(f"{where}.axis must be one or two of X, Y and Z, such as X or ZX; got {axis!r}")
+
+    def scaled(self, scale: float, settings: dict[str, Any]) -> np.ndarray:
+        word, angle = (
+            [LETTERS.index(letter) for letter in settings.get("axis", "ZZ")],
+            scale * settings["angle"],
+        )
+        generator = rotation_generator(tuple(word))
+        turned = np.diag(generator.any(1))
+        return np.where(turned, math.cos(angle), np.eye(len(turned))) + math.sin(angle) * generator
+
+
+class Crosstalk(OverRotation, name="zz_crosstalk"):
+    settings = ("angle",)
+    spills = True
 
 
 class Kraus(Channel, name="kraus"):
     """Any channel on one or two wires. Scaling multiplies its distance from the identity."""
 
     settings = ("operators",)
+    may_be_unphysical = True
 
-    def scaled(self, where: str, scale: float, settings: dict[str, Any]) -> np.ndarray:
-        try:  # YAML has no complex numbers, so "0.1j" may be text.
-            operators = np.vectorize(complex, otypes=[complex])(np.array(settings["operators"], dtype=object))
-        except (TypeError, ValueError):
-            operators = np.empty(0)
+    def check(self, where: str, scale: float, settings: dict[str, Any]) -> None:
+        operators = self._operators(settings)
         if operators.shape[1:] not in ((2, 2), (4, 4)):
             raise InputError(f"{where}.operators must be a list of 2 × 2 or of 4 × 4 matrices of numbers")
         defect = np.abs((operators.conj().mT @ operators).sum(0) - np.eye(operators.shape[1])).max()
@@ -111,11 +157,17 @@ class Kraus(Channel, name="kraus"):
             raise InputError(
                 f"{where}.operators do not preserve the trace: Σ K†K is {defect:.1e} from the identity"
             )
-        matrix = transfer_matrix(operators)
-        matrix += (scale - 1) * (matrix - np.eye(len(matrix)))
-        if scale > 1 and kraus_operators(matrix) is None:
-            raise InputError(f"noise.scale = {scale:g} makes {where} unphysical")
-        return matrix
+
+    def scaled(self, scale: float, settings: dict[str, Any]) -> np.ndarray:
+        matrix = transfer_matrix(self._operators(settings))
+        return np.eye(len(matrix)) + scale * (matrix - np.eye(len(matrix)))
+
+    @staticmethod
+    def _operators(settings: dict[str, Any]) -> np.ndarray:
+        try:  # YAML has no complex numbers, so "0.1j" may be text.
+            return np.vectorize(complex, otypes=[complex])(np.array(settings["operators"], dtype=object))
+        except (TypeError, ValueError):
+            return np.empty(0)
 
 
 def _relaxation(coherence: float, decay: float) -> np.ndarray:

@@ -4,7 +4,7 @@ A word is a tuple of digits I, X, Y, Z = 0…3, one a wire, and its index has th
 A transfer matrix acts on the 4ᵏ real numbers r_P = Tr(P ρ); on one wire, these are 1 and the Bloch vector.
 """
 
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 
@@ -15,6 +15,13 @@ ROUNDING = 2e-15
 
 def word_matrices(wires: int) -> np.ndarray:
     return reduce(np.kron, [PAULIS] * wires)
+
+
+@cache
+def rotation_generator(word: tuple[int, ...]) -> np.ndarray:
+    """The derivative by θ, at 0, of the transfer matrix of exp(−iθP/2). Its entries are 0 and ±1."""
+    words, pauli = word_matrices(len(word)), reduce(np.kron, PAULIS[list(word)])
+    return np.einsum("pab,qba->pq", words, -0.5j * (pauli @ words - words @ pauli)).real / len(pauli) + 0.0
 
 
 def transfer_matrix(kraus: np.ndarray) -> np.ndarray:

@@ -8,19 +8,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qgnn.errors import InputError, check_choice, check_integer, check_number
-from qgnn.noise.channels import CHANNELS, Channel
+from qgnn.noise.channels import CHANNELS
 from qgnn.noise.maps import kraus_operators
 
-_FILTERS = ("gate_width", "gates", "wires")
+_FILTERS = ("gate_width", "gates", "wires", "pairs")
 
 
 class Placement(NamedTuple):
-    """Where a rule's channel, which is on ``width`` wires, acts. A filter of None lets every gate through."""
+    """Where a rule's channel, which is on ``width`` wires, acts. A filter of None lets every gate through.
+
+    Attributes:
+        spills: whether it acts on each of ``pairs`` that a gate touches, and not on the gate's own wires.
+    """
 
     width: int
     gate_width: int | None
     gates: tuple[str, ...] | None
     wires: tuple[str, ...] | None
+    pairs: tuple[tuple[Any, Any], ...] | None
+    spills: bool
 
     def after(self, names: Sequence[str], wires: Sequence[Any]) -> list[tuple[Any, ...]]:
         """The wires of each channel that follows a gate with these names."""
@@ -28,13 +34,17 @@ class Placement(NamedTuple):
         if self.gate_width not in (None, len(wires)) or not is_named:
             return []
         chosen = [wire for wire in wires if self.wires is None or str(wire) in self.wires]
+        if self.pairs is not None:
+            if self.spills:
+                return [pair for pair in self.pairs if any(wire in pair for wire in chosen)]
+            if not any(set(map(str, pair)) == set(map(str, wires)) for pair in self.pairs):
+                return []
         if self.width == 1:
             return [(wire,) for wire in chosen]
         return [tuple(chosen)] if len(chosen) == len(wires) == self.width else []
 
 
-def read_rule(where: str, rule: Any, scale: float) -> tuple[Placement, np.ndarray]:
-    """A rule's placement and transfer matrix."""
+def check_rule(where: str, rule: Any, scale: float) -> None:
     if not isinstance(rule, Mapping):
         raise InputError(f"{where} must be a mapping with a channel; got {rule!r}")
     check_choice(f"{where}.channel", rule.get("channel"), CHANNELS)
@@ -46,29 +56,41 @@ def read_rule(where: str, rule: Any, scale: float) -> tuple[Placement, np.ndarra
         )
     if "gate_width" in rule:
         check_integer(f"{where}.gate_width", rule["gate_width"])
-    for key in ("gates", "wires"):
-        if not isinstance(rule.get(key, []), list | tuple):
+    for key in ("gates", "wires", "pairs"):
+        if not isinstance(rule.get(key, []), list):
             raise InputError(f"{where}.{key} must be a list; got {rule[key]!r}")
-    matrix = np.asarray(channel.scaled(where, scale, dict(rule)), float)
-    if type(channel).__module__ != Channel.__module__ and kraus_operators(matrix) is None:
+    for pair in rule.get("pairs", ()):
+        if (
+            not isinstance(pair, list)
+            or len(pair) != 2
+            or not all(isinstance(wire, int | str) for wire in pair)
+            or pair[0] == pair[1]
+        ):
+            raise InputError(
+                f"{where}.pairs must be a list of pairs of wires, such as [[0, 1]]; got {rule['pairs']!r}"
+            )
+    channel.check(where, scale, dict(rule))
+
+
+def rule_matrix(where: str, rule: dict[str, Any], scale: float) -> np.ndarray:
+    channel = CHANNELS[rule["channel"]]
+    matrix = np.asarray(channel.scaled(scale, rule), float)
+    if channel.may_be_unphysical and kraus_operators(matrix) is None:
         raise InputError(
-            f"{where}: the matrix of {rule['channel']} is not a physical channel's; "
-            "its first row must be (1, 0, 0, 0), and it must be completely positive"
+            f"at noise.scale = {scale:g}, {where} ({rule['channel']}) is not a physical channel: its "
+            "matrix's first row must be (1, 0, 0, 0), and it must be completely positive"
         )
+    return matrix
+
+
+def placement_of(rule: dict[str, Any], matrix: np.ndarray) -> Placement:
     gates, wires = (tuple(map(str, rule[key])) if key in rule else None for key in ("gates", "wires"))
-    return Placement(len(matrix).bit_length() // 2, rule.get("gate_width"), gates, wires), matrix
+    pairs = tuple(map(tuple, rule["pairs"])) if "pairs" in rule else None
+    spills = CHANNELS[rule["channel"]].spills and pairs is not None
+    return Placement(len(matrix).bit_length() // 2, rule.get("gate_width"), gates, wires, pairs, spills)
 
 
-def misreading(error: Any, scale: float) -> np.ndarray:
-    """Takes each of ⟨X⟩, ⟨Y⟩ and ⟨Z⟩ to the mean of the ±1 that is read in that basis.
-
-    Args:
-        error: one chance, or [P(1|0), P(0|1)].
-    """
-    up, down = error if isinstance(error, list | tuple) and len(error) == 2 else (error, error)
-    for chance in (up, down):
+def check_readout(chances: Sequence[Any], scale: float) -> None:
+    for chance in chances:
         check_number("noise.readout_error", chance, 0, 1)
         check_number("noise.readout_error times noise.scale", chance * scale, 0, 1)
-    matrix = np.eye(4) * (1 - scale * (up + down))
-    matrix[:, 0] = 1, *[scale * (down - up)] * 3
-    return matrix

@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from qgnn.errors import InputError
 from qgnn.noise import Noise, NoiseStructure
+from qgnn.noise.drift import quadrature
+from qgnn.noise.patterns import Pattern, entries_of, numbered
 
-UNIT = -1
-
-
-class Pattern(NamedTuple):
-    """A transfer matrix's non-zero (row, column, k): 1 if k is ``UNIT``, and else rate ``first + k``."""
-
-    entries: tuple[tuple[int, int, int], ...]
-    first: int
+# A pattern that holds at these multiples of the scale holds at any.
+_TELLING_FACTORS = (1.0, 0.618, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
 class NoiseForm:
-    """Where the channels act, and each one's pattern, which is None if it does nothing."""
+    """Where the channels act, and each one's pattern, which is None if it does nothing.
+
+    Attributes:
+        is_off: whether every member's scale is 0.
+    """
 
     structure: NoiseStructure
     patterns: tuple[Pattern | None, ...]
+    is_off: bool
 
 
 # Equal forms are one object, so that a cache need not compare them.
@@ -40,12 +41,16 @@ class StackNoise:
 
     Attributes:
         rates: (variants, rates), the numbers that fill the patterns. As a tensor, it gets its gradient.
+        factors: on each variant's scale, where drift has taken it. With None, results average over drift.
+        probe: a list that gains an entry for each simulation, from which the locations' slopes follow.
     """
 
     noises: tuple[Noise, ...]
     variants: np.ndarray
     form: NoiseForm
     rates: Any
+    factors: np.ndarray | None = None
+    probe: list[Any] | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, members: Sequence[Noise], first_channel: np.ndarray | None = None) -> StackNoise:
@@ -55,17 +60,22 @@ class StackNoise:
             noises, variants = tuple(numbers), np.array([numbers[noise] for noise in members])
         else:
             noises, variants = tuple(members), np.arange(len(members))
-        if any(noise.structure != noises[0].structure for noise in noises):
+        structure = noises[0].structure
+        if any(noise.structure != structure for noise in noises):
             raise InputError(
-                "stacked models may differ in rates, but not in where noise.rules and readout errors act"
+                "stacked models may differ in rates, but not in their calibration, in whether they drift, "
+                "or in where noise.rules and readout errors act"
             )
-        channels = [np.array(same) for same in zip(*[noise.matrices for noise in noises], strict=True)]
+        channels = telling = _by_channel([noise.matrices for noise in noises])
         if first_channel is not None:
             channels[0] = first_channel
-        rates: list[list[complex]] = []
-        patterns = tuple([_pattern(matrices, rates) for matrices in channels])
-        table = np.array(rates, channels[0].dtype).reshape(-1, len(noises)).T.copy()
-        return cls(noises, variants, _form(noises[0].structure, patterns), table)
+        if structure.drifts or structure.is_separate:
+            telling = _by_channel(
+                [noise.matrices_at(factor) for noise in noises for factor in _TELLING_FACTORS]
+            )
+        is_off = bool(structure.hardware) and not any(noise.scale for noise in noises)
+        form = _form(structure, numbered([*map(entries_of, telling)]), is_off)
+        return cls(noises, variants, form, _rates(form, channels))
 
     @property
     def is_complex(self) -> bool:
@@ -80,15 +90,39 @@ class StackNoise:
     def select(self, members: np.ndarray) -> StackNoise:
         return replace(self, variants=self.variants[members])
 
+    def at_step(self, seeds: Sequence[int], step: int) -> StackNoise:
+        """The noise that the members of these seeds meet in one optimizer step."""
+        if not self.form.structure.drifts:
+            return self
+        noises = [self.noises[variant] for variant in self.variants]
+        return self.times(
+            noises, [noise.drifting.factor(seed, step) for noise, seed in zip(noises, seeds, strict=True)]
+        )
 
-def _pattern(matrices: np.ndarray, rates: list[Any]) -> Pattern | None:
-    """Entries that are equal in every variant share a rate, which is added to ``rates``."""
-    count, size, _ = matrices.shape
-    numbers = {(0,) * count: None, (1,) * count: UNIT}
-    entries = []
-    for place, values in enumerate(map(tuple, matrices.reshape(count, -1).T.tolist())):
-        if (number := numbers.setdefault(values, len(numbers) - 2)) is not None:
-            entries.append((place // size, place % size, number))
-    first = len(rates)
-    rates += list(numbers)[2:]
-    return None if entries == [(row, row, UNIT) for row in range(size)] else Pattern(tuple(entries), first)
+    @cached_property
+    def over_drift(self) -> tuple[StackNoise, np.ndarray]:
+        """A stack with each member at each node of a quadrature in turn, and the nodes' weights."""
+        nodes, weights = quadrature(max(noise.drifting.spread for noise in self.noises))
+        factors = np.exp(np.outer([noise.drifting.spread for noise in self.noises], nodes)).ravel()
+        every = self.times([noise for noise in self.noises for _ in nodes], factors.tolist())
+        return every.select(np.add.outer(self.variants * len(nodes), np.arange(len(nodes))).ravel()), weights
+
+    def times(self, noises: Sequence[Noise], factors: Sequence[float]) -> StackNoise:
+        """A member for each of these of its noises, with a factor on its scale."""
+        matrices = [noise.matrices_at(factor) for noise, factor in zip(noises, factors, strict=True)]
+        rates = _rates(self.form, _by_channel(matrices))
+        return StackNoise(
+            tuple(noises), np.arange(len(noises)), self.form, rates, np.array(factors), self.probe
+        )
+
+
+def _by_channel(matrices: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    return [np.array(same) for same in zip(*matrices, strict=True)]
+
+
+def _rates(form: NoiseForm, channels: Sequence[np.ndarray]) -> np.ndarray:
+    columns = [
+        matrices.reshape(len(matrices), -1)[:, pattern.places if pattern else slice(0)]
+        for pattern, matrices in zip(form.patterns, channels, strict=True)
+    ]
+    return np.ascontiguousarray(np.concatenate(columns, 1))

@@ -1,11 +1,11 @@
 """States and gates in the Pauli basis, whose words ``qgnn.noise.maps`` numbers."""
 
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 import torch
 
-from qgnn.noise.maps import PAULIS, word_matrices
+from qgnn.noise.maps import PAULIS, rotation_generator, word_matrices
 
 
 def pauli_vector(operator: torch.Tensor) -> torch.Tensor:
@@ -43,9 +43,6 @@ def rotation_entries(word: tuple[int, ...]) -> tuple[list[int], list[tuple[int, 
 
     Each of the rest has cos θ on the diagonal and sign · sin θ at (row, column).
     """
-    words = word_matrices(len(word))
-    generator = reduce(np.kron, PAULIS[list(word)])
-    commutators = -0.5j * (generator @ words - words @ generator)
-    derivative = np.einsum("pab,qba->pq", words, commutators).real / len(generator)
+    derivative = rotation_generator(word)
     turned = [(int(row), int(column), derivative[row, column]) for row, column in np.argwhere(derivative)]
     return np.flatnonzero(~derivative.any(axis=1)).tolist(), turned

@@ -12,6 +12,7 @@ import torch
 
 from qgnn.engines import circuit as parts
 from qgnn.engines.circuit import Circuit, Columns, Location, Matrices, Piece, Source, State, digit_strings
+from qgnn.engines.interface import Rates
 from qgnn.engines.memory import cached
 from qgnn.engines.pauli.basis import pauli_vector, transfer_tensor
 from qgnn.engines.pauli.fusing.blocks import Block, fuse
@@ -20,7 +21,7 @@ from qgnn.engines.pauli.planning.program import Program
 from qgnn.engines.pauli.running.execute import simulate
 from qgnn.engines.pauli.running.jobs import Jobs
 from qgnn.noise.maps import transfer_matrix
-from qgnn.noise.stack import NoiseForm, StackNoise
+from qgnn.noise.stack import NoiseForm
 
 _outcomes = lru_cache(maxsize=4)(digit_strings)
 _SUM = np.ones((1, 1), np.int8)
@@ -45,12 +46,10 @@ class PauliEngine:
         measurement, width = circuit.measurement, circuit.width
         if isinstance(measurement, parts.Probabilities):
             n_wires, basis = measurement
-            blocks += [_outcome_block(wire, wire >= width, basis, form) for wire in range(n_wires)]
+            blocks += [_outcome_block(wire, basis) for wire in range(n_wires)]
             program = Program(blocks, np.arange(n_wires), _outcomes(2, n_wires))
         elif isinstance(measurement, parts.WeightedSum):
-            blocks += [
-                _sum_block(*term, measurement.basis, width, form) for term in enumerate(measurement.weights)
-            ]
+            blocks += [_sum_block(*term, measurement.basis, width) for term in enumerate(measurement.weights)]
             program = Program(blocks, np.array([width]), _SUM)
         else:
             wires, words = measurement
@@ -61,7 +60,7 @@ class PauliEngine:
         self,
         plans: Sequence[PauliPlan],
         rows: np.ndarray | None,
-        noise: StackNoise,
+        rates: Rates,
         weights: Sequence[torch.Tensor],
         features: torch.Tensor,
         linear: Sequence[torch.Tensor] = (),
@@ -70,17 +69,17 @@ class PauliEngine:
             (plan,) = plans
             derived = [_in_pauli_basis(item, _entries(item.entries, features)) for item in plan.varying]
             features = torch.cat([features, *derived], 1)
-        if rows is None and len(plans) == 1:
-            jobs = _jobs_on_every_row(plans[0].program, len(features), noise.variants.tobytes())
+        if rows is None and len(plans) == 1 and rates.rows.shape[1] == 1:
+            jobs = _jobs_on_every_row(plans[0].program, len(features), rates.rows.tobytes())
         else:
-            rows = np.arange(len(features))[None].repeat(len(noise.variants), 0) if rows is None else rows
-            jobs = Jobs([plan.program for plan in plans], rows, noise.variants)
-        return simulate(jobs, noise.rates, weights, features, linear)
+            rows = np.arange(len(features))[None].repeat(len(rates.rows), 0) if rows is None else rows
+            jobs = Jobs([plan.program for plan in plans], rows, rates.rows)
+        return simulate(jobs, rates.table, weights, features, linear)
 
 
 @lru_cache(maxsize=4)
 def _jobs_on_every_row(program: Program, count: int, variants: bytes) -> Jobs:
-    members = np.frombuffer(variants, np.int64)
+    members = np.frombuffer(variants, np.int64)[:, None]
     return Jobs([program], np.arange(count)[None].repeat(len(members), 0), members)
 
 
@@ -143,27 +142,22 @@ def _constant_matrix(kraus: bytes, width: int) -> np.ndarray:
     return transfer_matrix(np.frombuffer(kraus, np.complex128).reshape(-1, 2**width, 2**width))
 
 
-def _misreading(wire: int, form: NoiseForm) -> list[Primitive]:
-    channel = form.structure.readout_channel(wire)
-    return [] if channel is None else [*_primitives(Location((wire,), channel), form, 0, [])]
-
-
 @lru_cache(maxsize=1024)
-def _outcome_block(wire: int, unused: bool, basis: int, form: NoiseForm) -> Block:
+def _outcome_block(wire: int, basis: int) -> Block:
     """Leaves the probabilities of 0 and 1 in the places of I and X."""
     matrix = np.zeros((4, 4))
     matrix[:2, [0, basis]] = [[0.5, 0.5], [0.5, -0.5]]
-    (block,) = fuse([*[preparation(wire)] * unused, *_misreading(wire, form), Transfer((wire,), matrix)])
+    (block,) = fuse([Transfer((wire,), matrix)])
     return block
 
 
 @lru_cache(maxsize=16_384)
-def _sum_block(wire: int, weight: Source, basis: int, total: int, form: NoiseForm) -> Block:
+def _sum_block(wire: int, weight: Source, basis: int, total: int) -> Block:
     """Adds weight · ⟨P⟩ to a running sum, so that one contraction gives the whole of it.
 
     The wire ``total`` carries the sum: its entry 0 has taken no term yet, and its entry 1 exactly one.
     """
     sources = np.array([Source(offset=1), Source(offset=1), weight], np.float64)
     adding = Variable((total, wire), np.array([0, 4, 4]), np.array([0, 4, basis]), sources)
-    (block,) = fuse([*_misreading(wire, form), adding])
+    (block,) = fuse([adding])
     return block

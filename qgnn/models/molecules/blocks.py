@@ -9,8 +9,6 @@ import torch
 
 from qgnn.data.molecules import BOND_TYPES
 
-ATOM_WEIGHTS, BOND_WEIGHTS = 6, 4
-
 
 def atom_block(weights: Any, features: Sequence[int], wire: int) -> None:
     """``weights`` is (α₀, α₁, η, ν₀, ν₁, ν₂)."""

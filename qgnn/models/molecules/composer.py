@@ -1,21 +1,28 @@
 """A molecule's circuit, composed from compiled atom and bond blocks without running PennyLane again."""
 
-from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
 from itertools import pairwise
 from struct import Struct
+from typing import Any
 
 import numpy as np
+import pennylane as qml
+import torch
 
+from qgnn import engines
+from qgnn.compiler.bindings import Weight
 from qgnn.compiler.compiling import compile_piece
+from qgnn.compiler.placement import Placed, Target, misreadings, place_noise, with_noise
 from qgnn.data import Molecules
-from qgnn.engines import ENGINE, Plan
-from qgnn.engines.circuit import Circuit, Piece, Probabilities, Rotation, Source, Start, WeightedSum
+from qgnn.engines.circuit import Circuit, Piece, Probabilities, Source, Start, WeightedSum, count_locations
 from qgnn.engines.memory import cached
-from qgnn.models.molecules.blocks import ATOM_WEIGHTS, BOND_WEIGHTS, Architecture, atom_block, bond_block
+from qgnn.layer.function import make_tape
+from qgnn.models.molecules.blocks import Architecture, atom_block, bond_block, encode
 from qgnn.noise import NoiseStructure
 from qgnn.noise.maps import LETTERS
-from qgnn.noise.stack import NoiseForm
+from qgnn.noise.stack import NoiseForm, StackNoise
 
 _ATOM, _BOND = Struct("5q"), Struct("3q")
 
@@ -25,76 +32,85 @@ class Composer:
 
     def __init__(self, architecture: Architecture, structure: NoiseStructure) -> None:
         self._architecture, self._structure = architecture, structure
-        self._positions: dict[str, np.ndarray] = {}
+        self._weights: dict[str, np.ndarray] = {}
         self._circuit_size = 0
         for name, shape in architecture.weight_shapes.items():
-            self._positions[name] = self._circuit_size + np.arange(np.prod(shape)).reshape(shape)
-            self._circuit_size += self._positions[name].size
-        self._atom, self._bond = cache(self._place_atom), cache(self._place_bond)
+            positions = range(self._circuit_size, self._circuit_size + math.prod(shape))
+            self._weights[name] = np.array([*map(Weight, positions)]).reshape(shape)
+            self._circuit_size = positions.stop
+        self._atom, self._bond = cache(self._atom_piece), cache(self._bond_piece)
+        self._end = cache(self._end_pieces)
 
-    def plans(self, molecules: Molecules, form: NoiseForm) -> list[Plan]:
-        # Slices of bytes, which are both the cache's keys and far cheaper than slices of arrays.
-        atoms, bonds = molecules.atoms.tobytes(), molecules.bonds.tobytes()
-        atom_spans = pairwise((molecules.atom_starts * _ATOM.size).tolist())
-        bond_spans = pairwise((molecules.bond_starts * _BOND.size).tolist())
-        spans = zip(atom_spans, bond_spans, strict=True)
-        keys = [(self, atoms[a:b], bonds[c:d], form) for (a, b), (c, d) in spans]
-        return [cached(key, Composer._plan, *key) for key in keys]
+    def plans(self, molecules: Molecules, noise: StackNoise) -> list[engines.Prepared]:
+        return [cached((self, *key, noise.form), self._plan, *key, noise) for key in _keys(molecules)]
 
-    def noisy_locations(self, molecules: Molecules) -> np.ndarray:
-        """g for each molecule. Every atom's block has the same gates, and so has every bond's."""
-        atom, bond = _atom_piece((0, 0, 0, 0), 0, self._structure), _bond_piece(0, 1, self._structure)
-        counts = atom.noisy_locations * molecules.sizes + bond.noisy_locations * np.diff(
-            molecules.bond_starts
-        )
-        return self._architecture.n_layers * counts
+    def noisy_locations(self, molecules: Molecules, noise: StackNoise) -> np.ndarray:
+        """g for each molecule."""
+        if self._structure.hardware:
+            return np.array(
+                [count_locations(self._placed(*key, noise).operations) for key in _keys(molecules)]
+            )
+        # Every atom's block has the same gates, and so has every bond's.
+        pieces = self._atom(0, 0, self._architecture.elements[0], 0, 0, 0, 0), self._bond(0, 0, 0, 1)
+        atom, bond = (count_locations(piece.operations) for piece in pieces)
+        return self._architecture.n_layers * (atom * molecules.sizes + bond * np.diff(molecules.bond_starts))
 
-    def _plan(self, atom_bytes: bytes, bond_bytes: bytes, form: NoiseForm) -> Plan:
+    def _plan(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> engines.Prepared:
         atoms, bonds = list(_ATOM.iter_unpack(atom_bytes)), list(_BOND.iter_unpack(bond_bytes))
         n_qubits, n_layers, elements, letter = self._architecture
-        pieces = []
-        for layer in range(n_layers):
-            pieces += [self._atom(layer, wire, *atom) for wire, atom in enumerate(atoms)]
-            pieces += [self._bond(layer, *bond) for bond in bonds]
+        pieces, width = [], n_qubits or len(atoms)
+        if self._structure.needs_whole_circuit:
+            placed = self._placed(atom_bytes, bond_bytes, noise)
+            measured = [wire for item in placed.measurements for wire in item.wires]
+            operations, width = compile_piece([*placed.operations, *placed.misreadings], measured)
+            pieces.append(Piece([Start(tuple(range(width))), *operations]))
+        else:
+            for layer in range(n_layers):
+                pieces += [self._atom(layer, wire, *atom) for wire, atom in enumerate(atoms)]
+                pieces += [self._bond(layer, *bond) for bond in bonds]
+            pieces += self._end(len(atoms), width, noise.form)
         measurement: Probabilities | WeightedSum
         if n_qubits is None:
             weights = [Source(self._circuit_size + elements.index(atom[0]), 1 / len(atoms)) for atom in atoms]
             measurement = WeightedSum(weights, LETTERS.index(letter))
         else:
             measurement = Probabilities(n_qubits, LETTERS.index(letter))
-        return ENGINE.prepare(
-            Circuit(pieces, len(atoms), measurement, self._circuit_size + len(elements)), form
+        circuit = Circuit(pieces, width, measurement, self._circuit_size + len(elements))
+        return engines.prepare(circuit, noise.form, must_match=False)
+
+    def _placed(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> Placed:
+        atoms, bonds = np.frombuffer(atom_bytes, np.int64).reshape(-1, 5), np.frombuffer(bond_bytes, np.int64)
+        tape, _ = make_tape(self._architecture.circuit, inputs=encode(atoms, bonds), **self._weights)
+        return place_noise(tape, Target(None, noise, torch.device("cpu"), must_match=False))
+
+    def _atom_piece(self, layer: int, wire: int, atomic_number: int, *features: int) -> Piece:
+        weights = self._architecture.atom_weights(self._weights, layer, atomic_number, wire)
+        return Piece(
+            [Start((wire,))] * (layer == 0) + self._compiled(wire, atom_block, weights, features, wire)
         )
 
-    def _place_atom(self, layer: int, wire: int, atomic_number: int, *features: int) -> Piece:
-        piece = _atom_piece(features, wire if self._structure.depends_on_wire else 0, self._structure)
-        positions = self._architecture.atom_weights(self._positions, layer, atomic_number, wire)
-        return Piece([Start((wire,))] * (layer == 0) + _placed(piece, (wire,), positions))
+    def _bond_piece(self, layer: int, kind: int, i: int, j: int) -> Piece:
+        return Piece(self._compiled(max(i, j), bond_block, self._weights["bonds"][layer, kind], i, j))
 
-    def _place_bond(self, layer: int, kind: int, i: int, j: int) -> Piece:
-        piece = _bond_piece(*((i, j) if self._structure.depends_on_wire else (0, 1)), self._structure)
-        return Piece(_placed(piece, (i, j), self._positions["bonds"][layer, kind]))
+    def _end_pieces(self, atoms: int, width: int, form: NoiseForm) -> list[Piece]:
+        """Starts the wires that have no atom, and misreads all."""
+        errors = misreadings({wire: wire for wire in range(width)}, self._structure)
+        operations: list[Any] = [Start((wire,)) for wire in range(atoms, width)]
+        operations += [error for error in errors if form.patterns[error.channel]]
+        return [Piece(operations)] if operations else []
+
+    def _compiled(self, last_wire: int, block: Callable, *arguments: Any) -> list:
+        with qml.queuing.AnnotatedQueue() as queue:
+            block(*arguments)
+        return compile_piece(with_noise(queue.queue, self._structure), range(last_wire + 1))[0]
 
 
 composer_for = lru_cache(maxsize=16)(Composer)
 
 
-@lru_cache(maxsize=4096)
-def _atom_piece(features: tuple[int, ...], wire: int, structure: NoiseStructure) -> Piece:
-    return compile_piece(partial(atom_block, features=features, wire=wire), ATOM_WEIGHTS, [wire], structure)
-
-
-@lru_cache(maxsize=4096)
-def _bond_piece(i: int, j: int, structure: NoiseStructure) -> Piece:
-    return compile_piece(partial(bond_block, i=i, j=j), BOND_WEIGHTS, [i, j], structure)
-
-
-def _placed(piece: Piece, wires: tuple[int, ...], positions: Sequence[int]) -> list:
-    """A piece's operations on other wires, reading their weights from ``positions``."""
-    moved = [item._replace(wires=tuple(wires[number] for number in item.wires)) for item in piece.operations]
-    return [
-        item._replace(angle=item.angle._replace(position=positions[int(item.angle.position)]))
-        if isinstance(item, Rotation)
-        else item
-        for item in moved
-    ]
+def _keys(molecules: Molecules) -> list[tuple[bytes, bytes]]:
+    """Slices of bytes, which are far cheaper than slices of arrays."""
+    atoms, bonds = molecules.atoms.tobytes(), molecules.bonds.tobytes()
+    atom_spans = pairwise((molecules.atom_starts * _ATOM.size).tolist())
+    bond_spans = pairwise((molecules.bond_starts * _BOND.size).tolist())
+    return [(atoms[a:b], bonds[c:d]) for (a, b), (c, d) in zip(atom_spans, bond_spans, strict=True)]

@@ -7,11 +7,12 @@ import numpy as np
 import pennylane as qml
 import torch
 
+from qgnn import engines
 from qgnn.compiler.backends import backend_for
+from qgnn.compiler.hardware.steps import GATES
 from qgnn.compiler.placement import Target, check_noise_applies
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
-from qgnn.engines import ENGINE
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.molecules.blocks import Architecture, atom_block, bond_block, encode
 from qgnn.models.molecules.composer import composer_for
@@ -50,10 +51,10 @@ class MoleculeLayer(NoisyTorchLayer):
         if sampler:
             sampler.training = self.training
         if backend_for(self.backend, noise).compiles:
-            plans = composer_for(self.architecture, noise.form.structure).plans(molecules, noise.form)
+            plans = composer_for(self.architecture, noise.form.structure).plans(molecules, noise)
             parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
             features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)
-            results = ENGINE.run(plans, rows, noise, parts, features, linear)
+            results = engines.run(plans, rows, noise, parts, features, linear)
             return sampler.frequencies(results) if sampler else results
         outputs = []
         pooling = None if pooling is None else pooling.reshape(len(rows), -1)
@@ -79,8 +80,12 @@ class MoleculeLayer(NoisyTorchLayer):
 def check_noise_for(atoms: int, structure: NoiseStructure) -> None:
     """Checks the noise against every gate that a molecule of this size could have."""
     with qml.queuing.AnnotatedQueue() as queue:
-        for wire in range(atoms if structure.depends_on_wire else min(atoms, 2)):
+        if structure.hardware:
+            for name, qubits in structure.hardware.calibration.working:
+                GATES[name](*[0.0] * GATES[name].num_params, wires=qubits)
+        for wire in range(0 if structure.hardware else atoms if structure.depends_on_wire else min(atoms, 2)):
             atom_block([0.0] * 6, [0] * 4, wire)
             for earlier in range(wire):
                 bond_block([0.0] * 4, earlier, wire)
-    check_noise_applies(queue.queue, [qml.probs(range(atoms))], structure)
+    wires = list(structure.hardware.calibration.qubits if structure.hardware else range(atoms))
+    check_noise_applies(queue.queue, [qml.probs(wires)], structure)

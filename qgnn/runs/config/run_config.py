@@ -136,8 +136,12 @@ class RunConfig:
     def noise(self) -> Noise | None:
         """``model.noise``, or None for a model that takes no ``qgnn.Noise``."""
         noise = self.model.init_args.get("noise")
-        # A config of 0.1.0 has no scale.
-        return Noise(**noise) if isinstance(noise, dict) and {*noise, "scale"} == _NOISE_KEYS else None
+        # A config of 0.1.0 has fewer settings.
+        return (
+            Noise(**noise)
+            if isinstance(noise, dict) and {"rules", "beta"} <= set(noise) <= _NOISE_KEYS
+            else None
+        )
 
     @cached_property
     def stack_key(self) -> str | None:
@@ -150,7 +154,7 @@ class RunConfig:
         shared, noise = self.as_dict(), self.noise or Noise()
         # All members would pay for the densest one's transfer matrix.
         density = (CHANNELS[noise.channel].matrix(0.25) != 0).tolist()
-        form = [noise.structure, density, [rule["channel"] for rule in noise.rules or ()]]
+        form = [repr(noise.structure), density, [rule["channel"] for rule in noise.rules or ()]]
         shared["model"]["init_args"] |= {"seed": None, "noise": form}
         shared["programming"]["sigma"] = None
         return json.dumps(shared, sort_keys=True)

@@ -16,7 +16,7 @@ from qgnn.engines.pauli.running import execute
 from qgnn.engines.pauli.running.execute import simulate
 from qgnn.engines.pauli.running.jobs import Jobs
 from qgnn.noise.maps import PAULIS
-from qgnn.noise.stack import UNIT, Pattern
+from qgnn.noise.patterns import UNIT, Entries, Pattern
 from tests.oracle import assert_same
 
 VARIANTS, RATES = 3, 6
@@ -36,7 +36,7 @@ def random_primitives(rng, wires):
             entries = [
                 (row, column, int(rng.integers(UNIT, 3))) for row, column in np.argwhere(matrix).tolist()
             ]
-            yield Noisy(on[:2], Pattern(tuple(entries), int(rng.choice([0, 3]))))
+            yield Noisy(on[:2], Pattern(Entries(len(matrix), tuple(entries)), int(rng.choice([0, 3]))))
 
 
 def brute_force(primitives, wires, values, rates):
@@ -53,7 +53,7 @@ def brute_force(primitives, wires, values, rates):
             matrix = primitive.matrix
         else:
             matrix = np.zeros((4**width, 4**width), rates.dtype)
-            for row, column, k in primitive.pattern.entries:
+            for row, column, k in primitive.pattern.entries.cells:
                 matrix[row, column] = 1 if k == UNIT else rates[primitive.pattern.first + k]
         moved = np.moveaxis(state, primitive.wires, range(width))
         state = np.moveaxis(
@@ -84,7 +84,7 @@ def test_random_networks_in_one_batch(seed, threads, monkeypatch):
     weights, features = (
         torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in ((len(rows), 3), (4, 2))
     )
-    jobs = Jobs([programs[owner] for owner in owners], rows, variants)
+    jobs = Jobs([programs[owner] for owner in owners], rows, variants[:, None])
     rates = rng.uniform(-0.7, 0.7, (VARIANTS, RATES, 2)) @ [1, 1j if seed % 3 == 2 else 0]
 
     outputs = simulate(jobs, rates, [weights], features)
@@ -120,7 +120,7 @@ def test_the_memory_limit_can_be_set(monkeypatch):
 
 
 def test_the_torch_executor_keeps_every_tensor_on_the_device():
-    jobs = Jobs([Program(*chain(4))], np.zeros((2, 3), int), np.zeros(2, int))
+    jobs = Jobs([Program(*chain(4))], np.zeros((2, 3), int), np.zeros((2, 1), int))
     weights = torch.empty(2, 1, dtype=torch.float64, device="meta", requires_grad=True)
     outputs = simulate(jobs, np.empty((1, 0)), [weights], weights.new_empty(1, 0))
     assert outputs.shape == (2, 3, 1)

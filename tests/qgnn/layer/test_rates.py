@@ -9,7 +9,7 @@ import torch
 
 import qgnn
 from qgnn import InputError, Noise
-from qgnn.engines import ENGINE
+from qgnn.engines.dispatch import ENGINE
 from qgnn.noise import CHANNELS, Channel
 from qgnn.noise.stack import StackNoise
 from tests.layers import layer_of, samples

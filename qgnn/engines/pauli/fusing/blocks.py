@@ -14,7 +14,7 @@ from qgnn.engines.pauli.basis import rotation_entries
 from qgnn.engines.pauli.fusing.constants import ONE, Constants
 from qgnn.engines.pauli.fusing.primitives import Noisy, Primitive, Transfer, Variable
 from qgnn.engines.pauli.fusing.symbolic import Algebra, Matrix
-from qgnn.noise.stack import UNIT
+from qgnn.noise.patterns import UNIT
 
 _WIDEST_FUSED = 2
 
@@ -109,7 +109,9 @@ def _block(run: _Run) -> Block:
 def _rates_of(primitives: Sequence[Primitive]) -> list[int]:
     """The places, among a job's rates, of those that the primitives read."""
     patterns = dict.fromkeys(item.pattern for item in primitives if isinstance(item, Noisy))
-    return list(dict.fromkeys(first + k for entries, first in patterns for *_, k in entries if k != UNIT))
+    return list(
+        dict.fromkeys(first + k for entries, first in patterns for *_, k in entries.cells if k != UNIT)
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -162,7 +164,7 @@ def _matrices(
                     ONE,
                 )
         elif isinstance(primitive, Noisy):
-            for row, column, k in primitive.pattern.entries:
+            for row, column, k in primitive.pattern.entries.cells:
                 constant = ONE if k == UNIT else constants.rate(rates.index(primitive.pattern.first + k))
                 matrix.setdefault(row, {})[column] = (constant, ONE, ONE)
         else:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qgnn.engines.circuit import Rotation
-from qgnn.noise.stack import Pattern
+from qgnn.noise.patterns import Pattern
 
 
 @dataclass(frozen=True, eq=False)

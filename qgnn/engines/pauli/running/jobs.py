@@ -15,7 +15,7 @@ class Jobs:
     Args:
         programs: one, or one for each row of the features, with equal numbers of outputs.
         rows: (members, samples), each job's row of the features.
-        variants: (members,), each member's row of the rates.
+        variants: (members, samples or 1), each job's row of the rates.
     """
 
     def __init__(
@@ -29,7 +29,7 @@ class Jobs:
         table = np.empty((*rows.shape, 4), np.int64)
         table[..., WEIGHTS] = np.arange(len(rows))[:, None]
         table[..., FEATURES] = rows
-        table[..., VARIANT] = variants[:, None]
+        table[..., VARIANT] = variants
         table[..., PROGRAM] = rows if len(programs) > 1 else 0
         self.table = table.reshape(-1, 4)
         needs = np.frombuffer(b"".join([program.needs for program in programs]), np.int64).reshape(-1, 5)
