@@ -57,11 +57,9 @@ class Partition:
 
     def rescaled(self, samples: Samples) -> Samples:
         """Samples under the whole set's scaling, under this one."""
-        return (
-            samples
-            if self.scaling is None
-            else Samples.scaled(*_unscaled(samples), self.scaling, task=samples.task)
-        )
+        if self.scaling is None:
+            return samples
+        return Samples.scaled(*_unscaled(samples), self.scaling, task=samples.task)
 
 
 def partitions(train: Samples, folds: Sequence[Fold]) -> list[Partition]:

@@ -1,18 +1,18 @@
 """A sweep's report: whichever tables and figures its swept keys and measurements allow."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from qgnn.errors import InputError
-from qgnn.studies.report import findings, panels, tables
-from qgnn.studies.report.curves import SPLITS, Curve, arrange, group
+from qgnn.studies.report import drawings, tables
+from qgnn.studies.report.curves import Curves, arrange, group
+from qgnn.studies.report.drawings import Controls, Drawing
 from qgnn.studies.report.page import Block, Notice, Picture, Section, write_page
-from qgnn.studies.report.style import MARKERS, Panel
+from qgnn.studies.report.style import MARKERS
 from qgnn.studies.settings import CHANNEL, SIGMA, describe, flatten, is_seed
 from qgnn.studies.sweep.results import Run, count_runs, load_controls, load_runs
 from qgnn.tasks import scoring_of
@@ -20,13 +20,9 @@ from qgnn.tasks import scoring_of
 REPORT = "report.html"
 MOST_SERIES = len(MARKERS)
 MOST_FACETS = 8
-_MOST_MAPS = 12
 _ABOUT_CONTROLS = "On the runs' splits. They show whether noise does more than an ordinary regulariser."
 
-Controls = Sequence[Mapping[str, Any]]
-Curves = Sequence[Curve]
 Facets = list[tuple[str, Curves]]  # curves that are drawn together, after what they share
-Drawing = tuple[str, list[Panel]]  # a caption and its panels
 
 
 def write_report(folder: str | Path) -> Path:
@@ -83,14 +79,15 @@ def _sections(curves: Curves, controls: Controls, suffix: str) -> dict[str, Sequ
                 file = f"{name}{suffix}-{number}" if len(among) > 1 else name + suffix
                 yield Picture(file, f"{title}. {caption}" if title else caption, own)
 
+    maps = pictures("programming", drawings.programming, [("", curves)]) if programmed else ()
     return {
         f"Best test {metric.label}": [*_optima(curves)],
         "Controls": [tables.comparison(controls, metric, _ABOUT_CONTROLS)] if controls else [],
-        "Scores": [*map(Notice, notices), *pictures("errors", lambda members: _scores(members, controls))],
-        "Noise programming": [*pictures("programming", _programming, [("", curves)])] if programmed else [],
-        "Complexity": [*tables.gate_counts(drawn), *pictures("complexity", _complexity)],
-        "Output gradients": [*pictures("gradients", _gradients)],
-        "Training length": [*pictures("epochs", _epochs)],
+        "Scores": [*map(Notice, notices), *pictures("errors", lambda own: drawings.scores(own, controls))],
+        "Noise programming": [*maps],
+        "Complexity": [*tables.gate_counts(drawn), *pictures("complexity", drawings.complexity)],
+        "Output gradients": [*pictures("gradients", drawings.gradients)],
+        "Training length": [*pictures("epochs", drawings.epochs)],
     }
 
 
@@ -117,14 +114,6 @@ def _facets(curves: Curves) -> Facets:
     return facets
 
 
-def _having(curves: Curves, *names: str) -> list[str]:
-    return [name for name in names if any(curve.has(name) for curve in curves)]
-
-
-def _normalises(curves: Curves, name: str) -> bool:
-    return any(findings.normalised(curve, name) is not None for curve in curves)
-
-
 def _optima(curves: Curves) -> Iterator[Block]:
     tested = [curve for curve in curves if curve.has("test")]
     yield tables.optima(tested) if tested else "These runs have no test score."
@@ -133,72 +122,3 @@ def _optima(curves: Curves) -> Iterator[Block]:
             f"The best {tested[0].axis.symbol} is read off the test set, so it only describes this sweep, "
             "and its score is optimistic. To choose the noise without the test set, run qgnn tune."
         )
-
-
-def _scores(curves: Curves, controls: Controls) -> Drawing:
-    levels = _levels(controls, f"test_{curves[0].scoring.primary.name}")
-    drawn = [
-        panels.measurement(curves, name, levels=levels if name == "test" else {})
-        for name in _having(curves, *SPLITS, "gen_gap")
-    ]
-    caption = f"The gap is how much worse the {curves[0].scoring.gap.label} is in testing than in training."
-    if _normalises(curves, "gen_gap"):
-        drawn.append(panels.normalised(curves, "gen_gap", beside_purity=True))
-        caption += f" Normalised, it is a fraction of each run's value at {curves[0].axis.symbol} = 0."
-    return caption, drawn
-
-
-def _levels(controls: Controls, key: str) -> dict[str, float]:
-    """Each control's score, averaged over split seeds. Other swept data leaves no one level to draw."""
-    scores, data = defaultdict(list), set()
-    for entry in controls:
-        data.add(
-            describe({name: value for name, value in entry.get("data", {}).items() if not is_seed(name)})
-        )
-        if entry[key] is not None:
-            scores[entry["name"]].append(entry[key])
-    return {name: float(np.mean(values)) for name, values in scores.items()} if len(data) == 1 else {}
-
-
-def _programming(curves: Curves) -> Drawing:
-    families = list(group([curve for curve in curves if curve.has("test")], SIGMA).items())
-    caption = f"The mean test score over {curves[0].axis.symbol} and σ. The other figures show the lowest σ."
-    if len(families) > _MOST_MAPS:
-        caption += f" These are the first {_MOST_MAPS} of {len(families)} maps."
-    return caption, panels.programming_maps(dict(families[:_MOST_MAPS])) if families else []
-
-
-def _complexity(curves: Curves) -> Drawing:
-    drawn = []
-    for name in _having(curves, "d_eff", "d_eff_surrogate"):
-        drawn.append(panels.measurement(curves, name))
-        if any(findings.collapse(curve, name) for curve in curves):
-            drawn.append(panels.collapse(curves, name))
-    circuits = [curve for curve in curves if curve.has("d_eff_circuit")]
-    if not all(
-        np.allclose(one.values("d_eff_circuit"), one.values("d_eff"), equal_nan=True) for one in circuits
-    ):
-        drawn.append(panels.measurement(curves, "d_eff_circuit"))
-    if len(_having(curves, "d_eff", "gen_gap")) == 2 and curves[0].axis.key:
-        drawn.append(panels.gap_against_dimension(curves))
-    return "d_eff counts the parameter directions that move the predictions on the training set.", drawn
-
-
-def _gradients(curves: Curves) -> Drawing:
-    drawn = panels.gamma_profiles(curves)
-    caption = "γᵢ is the root mean square, over the training set, of the prediction's slope in parameter i."
-    if drawn:
-        caption += " The maps leave out a classical readout."
-    if _normalises(curves, "gamma_mean"):
-        drawn.append(panels.regimes(curves))
-        caption += (
-            f" The mean over all parameters is flat above {findings.FLAT_ABOVE} of its value at 0, "
-            f"collapsed below {findings.COLLAPSED_BELOW}, and falling between."
-        )
-    elif _having(curves, "gamma_mean"):
-        drawn.append(panels.measurement(curves, "gamma_mean"))
-    return caption, drawn
-
-
-def _epochs(curves: Curves) -> Drawing:
-    return "The same runs, read at several epochs.", panels.by_epoch(curves, "test")

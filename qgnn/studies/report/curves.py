@@ -80,6 +80,9 @@ class Curve:
         return f"{name}_{self.scoring.primary.name}" if name in SPLITS else name
 
 
+Curves = Sequence[Curve]
+
+
 def arrange(runs: Sequence[Run]) -> list[Curve]:
     """The curves of one task's runs, in grid order.
 
@@ -110,18 +113,8 @@ def arrange(runs: Sequence[Run]) -> list[Curve]:
         along = np.array([rates[x] for x in xs])
         label = describe(own or ({CHANNEL: channel} if channel and np.isfinite(along).all() else {}))
         summaries = [[row.get(x, {}) for x in xs] for row in rows.values()]
-        curves.append(
-            Curve(
-                label or "all runs",
-                own,
-                channel,
-                axis,
-                np.array(xs),
-                along,
-                scoring_of(run.summary),
-                summaries,
-            )
-        )
+        label, scoring = label or "all runs", scoring_of(run.summary)
+        curves.append(Curve(label, own, channel, axis, np.array(xs), along, scoring, summaries))
     return curves
 
 

@@ -12,7 +12,7 @@ from matplotlib.colors import PowerNorm
 
 from qgnn import theory
 from qgnn.studies.report import findings, style
-from qgnn.studies.report.curves import SPLITS, Curve
+from qgnn.studies.report.curves import SPLITS, Curve, Curves
 from qgnn.studies.report.findings import deviation, mean
 from qgnn.studies.report.style import GUIDE, Look, Panel, plain
 from qgnn.studies.settings import SIGMA, Axis, as_loss
@@ -29,7 +29,6 @@ _NAMES = {
 _MOST_TICKS, _MOST_EPOCHS = 13, 4
 _LOGARITHMIC_FROM = 30  # the ratio of an axis's largest value to its smallest positive one
 
-Curves = Sequence[Curve]
 Arguments = ParamSpec("Arguments")
 
 

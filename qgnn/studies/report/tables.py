@@ -20,7 +20,7 @@ def optima(curves: Sequence[Curve]) -> Table:
         best, against_zero = findings.optimum(curve), curve.starts_at_zero
         gamma = findings.normalised(curve, "gamma_mean")
         gamma_at_best = math.nan if gamma is None else mean(gamma)[best.point]
-        at_edge = not axis.names and len(curve.x) > 1 and best.x in (curve.x[0] or None, curve.x[-1])
+        at_edge = not axis.names and len(curve.x) > 1 and best.x in curve.x[[0, -1]] and best.x != 0
         spread = "" if math.isnan(deviation(best.scores)) else f" ± {deviation(best.scores):.2g}"
         interval = () if axis.names else best.interval or ()
         row = {

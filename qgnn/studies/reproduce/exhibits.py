@@ -1,15 +1,13 @@
 """The paper's figures and its table, from the report's panels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from qgnn.studies.report import panels, tables
-from qgnn.studies.report.curves import Curve, group
+from qgnn.studies.report.curves import Curves, group
 from qgnn.studies.report.page import Block, Picture
 from qgnn.studies.report.style import Panel
 from qgnn.studies.settings import SIGMA
-
-Curves = Sequence[Curve]
 
 
 @dataclass(frozen=True)

@@ -99,10 +99,8 @@ def tune(
     if len(train := runner.data.training_set(given.group)) < 2 * validation.folds:
         raise InputError(f"{len(train)} training samples are too few for --folds {validation.folds}")
     n_kept = round(np.mean([len(part.kept) for part in partitions(train, validation.all_folds())]))
-    controls, noiseless = (
-        Controls(runner, given, validation, [given.seed]),
-        without_noise(runner.planner, given),
-    )
+    controls = Controls(runner, given, validation, [given.seed])
+    noiseless = without_noise(runner.planner, given)
 
     trials = [trial for search in searches.values() for trial in search.trials]
     reasons = runner.compute(trials + (controls.search.trials if with_controls else []), "Cross-validating")

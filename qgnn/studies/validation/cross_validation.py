@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -89,15 +88,13 @@ class Search:
         samples = self._runner.data.training_set(self.trials[0].group)
         metric, parts = samples.task.scoring.primary, partitions(samples, self._folds)
         summaries = [self._runner.store.summary(trial.id) or {} for trial in self.trials]
-        scale: Any = [part.factor(metric) for part in parts]
-        arrays = (
-            np.reshape([summary.get(name, np.nan) for summary in summaries], (-1, len(parts))) * factor
-            for name, factor in {
-                f"test_{metric.name}": scale,
-                f"train_{metric.name}": scale,
-                "d_eff": 1,
-            }.items()
-        )
+
+        def table(key: str) -> np.ndarray:
+            return np.reshape([summary.get(key, np.nan) for summary in summaries], (-1, len(parts)))
+
+        factors = np.array([part.factor(metric) for part in parts])
+        held_out, train = (table(f"{split}_{metric.name}") * factors for split in ("test", "train"))
+        arrays = held_out, train, table("d_eff")
         return Scan(self._axis, metric, list(self.candidates), self._folds[0].parts, shares(parts), *arrays)
 
 

@@ -48,10 +48,8 @@ class Job:
         self, configs: Sequence[RunConfig], datamodule: pl.LightningDataModule | None, code: UserCode
     ) -> None:
         channels = {name: channel for config in configs for name, channel in channels_of(config).items()}
-        self._code, self._pickled = (
-            code,
-            cloudpickle.dumps((channels, tasks_of(configs[0]), configs, datamodule)),
-        )
+        self._code = code
+        self._pickled = cloudpickle.dumps((channels, tasks_of(configs[0]), configs, datamodule))
 
     def run(self, on_epoch: Callable[[int, int], None] | None = None) -> Trained | Failed:
         try:
