@@ -87,5 +87,10 @@ def as_loss(metric: Metric, scores: Any) -> Any:
     return -scores if metric.higher_is_better else scores
 
 
+def is_below(key: str, *blocks: str) -> bool:
+    """Whether a dotted key is one of these, or names a part of one."""
+    return any(f"{short_key(key)}.".startswith(f"{block}.") for block in blocks)
+
+
 def is_seed(key: str) -> bool:
     return "seed" in key.rpartition(".")[2].split("_")

@@ -15,6 +15,8 @@ from qgnn.data import SPLITS, History, Molecules, Samples, Split, SplitDataModul
 from qgnn.errors import InputError
 from qgnn.runs import RunConfig, build_datamodule, seed_globally
 
+DATA_KEYS = ("data", "seed_everything", "model.scaling")
+
 
 def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
@@ -22,7 +24,7 @@ def digest(content: object) -> str:
 
 def data_key(config: RunConfig) -> str:
     """Equal for configs that get the same samples from the same files."""
-    return digest([config.get(key) for key in ("data", "seed_everything", "model.scaling")])
+    return digest([config.get(key) for key in DATA_KEYS])
 
 
 def load_data(config: RunConfig) -> pl.LightningDataModule:

@@ -138,5 +138,6 @@ def regime(normalised_gamma: float) -> str:
 def gamma_profile(curve: Curve, point: int) -> Floats:
     """γᵢ of the circuit's parameters, averaged over runs. Empty if unmeasured or of several sizes."""
     summaries = [row[point] for row in curve.summaries if row[point].get("gamma")]
-    profiles = [summary["gamma"][: summary.get("n_circuit_params") or None] for summary in summaries]
+    columns = [one.get("circuit_columns") or slice(one.get("n_circuit_params")) for one in summaries]
+    profiles = [np.array(one["gamma"])[own] for one, own in zip(summaries, columns, strict=True)]
     return mean(np.array(profiles, dtype=float)) if len(set(map(len, profiles))) == 1 else np.empty(0)

@@ -7,9 +7,10 @@ from typing import Any
 
 from qgnn.runs import CommandSettings
 from qgnn.runs.config.flags import as_flags
+from qgnn.studies.data.loading import DATA_KEYS
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Planner, Trial
-from qgnn.studies.settings import CHANNEL
+from qgnn.studies.settings import CHANNEL, is_below
 from qgnn.studies.sweep import output
 from qgnn.studies.sweep.output import Row
 from qgnn.studies.sweep.spec import Sweep
@@ -95,7 +96,7 @@ def _controls(rows: list[Row], runner: Runner) -> list[dict[str, Any]]:
     """The controls of each data set in the grid, with the model of its first run and all of its seeds."""
     by_data: dict[str, tuple[dict[str, Any], list[Trial]]] = {}
     for settings, trial in rows:
-        data = {key: value for key, value in settings.items() if key.partition(".")[0] == "data"}
+        data = {key: value for key, value in settings.items() if is_below(key, *DATA_KEYS)}
         by_data.setdefault(repr(data), (data, []))[1].append(trial)
     wanted = [
         (data, Controls(runner, trials[0], CrossValidation(), [trial.seed for trial in trials]))

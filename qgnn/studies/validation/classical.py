@@ -50,7 +50,7 @@ def classical_controls(train: Samples, test: Samples | None, folds: Sequence[Fol
             yield entry(metric, name, "needs each molecule's SMILES")
             continue
         cv = {key: shares(parts) @ [held_out(fit, part) for part in parts] for key, fit in candidates.items()}
-        best = min(cv, key=lambda key: as_loss(metric, cv[key]))
+        best = min(cv, key=lambda key: np.nan_to_num(as_loss(metric, cv[key]), nan=np.inf))
         predict = candidates[best](features["train"], _array(train.targets))
         fit = {f"{key}_{metric.name}": score(predict, x, splits[key].targets) for key, x in features.items()}
         yield entry(metric, name, best, float(cv[best]), [fit])

@@ -21,7 +21,7 @@ def without_noise(planner: Planner, trial: Trial) -> Trial:
     """The same run with no gate or readout noise and no noise programming."""
     config = trial.config
     settings: dict[str, Any] = {key: 0.0 for key in (BETA, SIGMA) if config.get(key) is not None}
-    if config.is_quantum and config.noise and not config.noise.is_uniform:
+    if config.noise and not config.noise.is_uniform:
         settings["model.noise"] = Noise(config.noise.channel).as_dict()
     return planner.trial(trial, settings)
 

@@ -109,3 +109,10 @@ def test_a_curve_can_be_read_at_earlier_epochs():
     final = [summary_of({BETA: beta})["test_mse"] for beta in RATES]
     assert_allclose(curve.at_epoch(300).values("test_mse"), [final])
     assert_allclose(curve.at_epoch(100).values("test_mse"), np.add([final], 0.05))
+
+
+def test_the_gamma_profile_is_the_circuits_wherever_its_parameters_lie():
+    summary = {"gamma": [1, 2, 3, 4], "n_circuit_params": 2}
+    for extra, expected in (({}, [1, 2]), ({"circuit_columns": [1, 2]}, [2, 3])):
+        (curve,) = arrange(runs_of({BETA: [0]}, lambda settings, extra=extra: summary | extra))
+        assert list(findings.gamma_profile(curve, 0)) == expected
