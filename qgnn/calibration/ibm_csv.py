@@ -130,9 +130,6 @@ class _Table:
         return self._number(text, name) if (text := self.text(row, name)) else None
 
     def _number(self, text: str, name: str) -> float:
-        try:
-            value = to_number(text, "," if "," in text else ".")
-        except ValueError as error:
-            raise InputError(f"{name} {error}") from None
+        value = to_number(name, text, "," if "," in text else ".")
         units = self._found[name][1].groups()
         return nanoseconds(value, units[0], name) if units else value
