@@ -13,7 +13,7 @@ class GeneralizationGap(Measurement):
     """The task's metrics on the splits that exist, such as ``train_mse`` and ``test_mse``, and ``gen_gap``.
 
     gen_gap is how much worse the test split scores than the training split, as test MSE − train MSE.
-    Without a test split the validation split takes its place. All are (members,), in the data's scaled units.
+    Without a test split the validation split takes its place. All are (members,), and NaN where undefined.
     """
 
     def measure(self, trainer: pl.Trainer, final: bool) -> None:
@@ -33,9 +33,7 @@ class GeneralizationGap(Measurement):
         ]
         outputs, targets = (torch.cat(parts, 1) for parts in zip(*pairs, strict=True))
         task.check_targets(targets[0])
-        if outputs.shape[2] != task.n_outputs:
-            raise InputError(
-                f"GeneralizationGap needs {task.n_outputs} output a sample for {task.name}; "
-                f"the model gives {outputs.shape[2]}"
-            )
-        return task.member_scores(outputs, targets)
+        task.check_outputs(outputs.shape[2])
+        if not outputs.isfinite().all():
+            raise InputError(f"the model's {split} predictions are not finite; lower optimizer.lr")
+        return task.member_scores(outputs, targets, self.splits.scalings(members.count))

@@ -13,6 +13,7 @@ from qgnn.data import SplitReader
 from qgnn.errors import InputError, check_integer
 from qgnn.internals.of_lightning import epochs_done
 from qgnn.models import members_of
+from qgnn.tasks.scoring import logged_name
 
 _AUTOMATIC_COUNT = 10
 _INTERVAL_WITHOUT_MAX_EPOCHS = 10
@@ -24,7 +25,7 @@ class Measurement(pl.Callback):
     Scalars go to the loggers and to ``trainer.callback_metrics``, as a mean over a stack's members.
 
     Attributes:
-        latest: each result of the last measurement, with one row a member.
+        latest: each result of the last measurement, with one row a member. NaN marks an undefined one.
         history: ``{epochs done: {"step": optimizer steps, "values": {scalar: [one a member]}}}``.
     """
 
@@ -68,14 +69,15 @@ class Measurement(pl.Callback):
     def record(self, trainer: pl.Trainer, results: Mapping[str, np.ndarray]) -> None:
         scalars = {name: values for name, values in results.items() if values.ndim == 1}
         for name, values in scalars.items():
-            if not np.isfinite(values).all():
+            if np.isinf(values).any():
                 raise InputError(f"{name} is not finite at step {trainer.global_step}; lower optimizer.lr")
         done, step = self._measured_at = epochs_done(trainer), trainer.global_step
         self.latest = dict(results)
         if trainer.state.fn == "fit":
             values_by_name = {name: values.tolist() for name, values in scalars.items()}
             self.history[done] = {"step": step, "values": values_by_name}
-        means = {name: float(values.mean()) for name, values in scalars.items()}
+        defined = {logged_name(name): values[~np.isnan(values)] for name, values in scalars.items()}
+        means = {name: float(values.mean()) for name, values in defined.items() if len(values)}
         trainer.callback_metrics.update(
             {name: torch.tensor(mean, dtype=torch.float64) for name, mean in means.items()}
         )

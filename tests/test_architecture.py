@@ -33,7 +33,7 @@ MAY_IMPORT = {
     "qgnn.studies": TRAINING | {"qgnn.runs", "qgnn.theory"},
     "qgnn.cli": TRAINING | {"qgnn.runs", "qgnn.studies"},
     "datamodules": {"qgnn.data", "qgnn.tasks"},
-    "callbacks": {"qgnn.internals", "qgnn.data", "qgnn.models"},
+    "callbacks": {"qgnn.internals", "qgnn.tasks", "qgnn.data", "qgnn.models"},
 }
 OURS = ("qgnn", "datamodules", "callbacks")
 ONLY_LIBRARIES = {

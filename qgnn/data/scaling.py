@@ -1,7 +1,8 @@
 """Min-max scaling of a table, kept as plain data so that a checkpoint can carry it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,18 +12,20 @@ from qgnn.tasks import Regression, Task
 
 @dataclass(frozen=True)
 class Scaling:
-    """Maps each feature's training range to [0, π] and the target's to [−1, 1].
+    """Maps each feature's training range to [0, π] and each target's to [−1, 1].
 
     A column that is constant in training tells the model nothing, so it maps to 0 whatever its value.
     With ``clip``, a feature beyond its range is held at the edge, since an angle would wrap around.
+    ``categories`` has the labels of each category column, whose indicators are the last of the ``features``.
     """
 
     features: list[str]
     feature_low: list[float]
     feature_high: list[float]
-    target_low: float
-    target_high: float
+    target_low: float | list[float]
+    target_high: float | list[float]
     clip: bool = False
+    categories: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def fit(
@@ -32,10 +35,25 @@ class Scaling:
         low, high = features.min(axis=0).tolist(), features.max(axis=0).tolist()
         return cls(list(names), low, high, *(task or Regression()).target_range(targets), clip)
 
+    def refit(self, features: np.ndarray, targets: np.ndarray, task: Task) -> Self:
+        """The scaling of other rows of the same columns."""
+        return replace(
+            self.fit(self.features, features, targets, self.clip, task), categories=self.categories
+        )
+
+    @property
+    def number_columns(self) -> list[str]:
+        """The ``features`` that are columns of the file."""
+        return self.features[: len(self.features) - sum(map(len, self.categories.values()))]
+
     @property
     def edges(self) -> np.ndarray:
-        """(2, features + 1): the lowest and the highest training values, the target's last."""
-        return np.array([[*self.feature_low, self.target_low], [*self.feature_high, self.target_high]])
+        """(2, features + targets): the lowest and the highest training values, the targets' last."""
+        low, high = (
+            np.append(self.feature_low, self.target_low),
+            np.append(self.feature_high, self.target_high),
+        )
+        return np.array([low, high])
 
     def scale_features(self, features: np.ndarray) -> np.ndarray:
         span = np.subtract(self.feature_high, self.feature_low)
@@ -50,16 +68,22 @@ class Scaling:
         return (features < self.feature_low) | (features > self.feature_high)
 
     def scale_targets(self, targets: np.ndarray) -> np.ndarray:
-        return (targets - self._target_centre) / self.target_radius
+        return (targets - self._target_centre) / self.target_radius if self._moves_targets else targets
 
     def unscale_targets(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled * self.target_radius + self._target_centre
+        return scaled * self.target_radius + self._target_centre if self._moves_targets else scaled
 
     @property
-    def _target_centre(self) -> float:
-        return (self.target_low + self.target_high) / 2
+    def _moves_targets(self) -> bool:
+        """False for classes, whose numbers must stay whole."""
+        return (self.target_low, self.target_high) != (-1, 1)
 
-    @property
-    def target_radius(self) -> float:
-        """One scaled unit of the target, in its own units."""
-        return (self.target_high - self.target_low) / 2 or 1.0
+    @cached_property
+    def _target_centre(self) -> Any:
+        return np.add(self.target_low, self.target_high) / 2
+
+    @cached_property
+    def target_radius(self) -> Any:
+        """One scaled unit of the target in its own units: a number, or (targets,) for several."""
+        radius = np.subtract(self.target_high, self.target_low) / 2
+        return np.where(radius > 0, radius, 1.0)[()]

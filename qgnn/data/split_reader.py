@@ -15,6 +15,7 @@ from qgnn.data.datamodule import SPLITS, Split, SplitDataModule
 from qgnn.data.history import History
 from qgnn.data.molecules import Molecules
 from qgnn.data.samples import Samples, declared_task
+from qgnn.data.scaling import Scaling
 from qgnn.errors import InputError
 from qgnn.internals.of_lightning import given_loaders, to_model_device
 from qgnn.tasks import Regression, Task
@@ -57,6 +58,12 @@ class SplitReader:
     def targets(self, split: Split) -> torch.Tensor:
         """Those of ``rows(split)``."""
         return by_member(self.all_samples()[split].targets, self.rows(split), 1)
+
+    def scalings(self, members: int) -> list[Scaling | None]:
+        """How the targets of each of a stack's members are scaled."""
+        if self._is_ours and self._datamodule.member_rows("train") is not None:
+            return [self._datamodule.of_members([member]).history().scaling for member in range(members)]
+        return [next(iter(self.all_samples().values())).scaling or self.history().scaling] * members
 
     def batches(
         self, split: Split, member: int | None = None, batch_size: int | None = EVALUATION_BATCH

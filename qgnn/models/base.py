@@ -94,9 +94,10 @@ class QuantumModel(CheckpointedModel):
         if not means and self.trainer.world_size > 1:
             parts: Any = self.all_gather((outputs, targets))
             outputs, targets = (gathered.transpose(0, 1).flatten(1, 2) for gathered in parts)
-        scores = self.task.member_scores(outputs, targets)
-        for name in names:
-            key, mean = f"{'test' if self.trainer.testing else 'val'}_{name}", scores[name].mean()
+        histories = self.member_histories or [None] * len(outputs)
+        scores = self.task.member_scores(outputs, targets, [(own or self).scaling for own in histories])
+        for name in (name for name in names if not np.isnan(scores[name]).all()):
+            key, mean = f"{'test' if self.trainer.testing else 'val'}_{name}", np.nanmean(scores[name])
             self.log(key, torch.tensor(mean, device=self.device), batch_size=targets.shape[1], sync_dist=True)
 
     def predict_step(self, batch: Any, batch_idx: int) -> torch.Tensor:

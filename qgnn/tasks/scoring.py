@@ -11,6 +11,7 @@ class Metric:
     Attributes:
         unit_power: the power of the target's unit that it is in: 2 for an MSE, 0 for an accuracy.
         is_mean: whether it is a mean over samples, and so can be taken batch by batch.
+        own_units: whether it is in the file's units, and not in those that the model sees.
     """
 
     name: str
@@ -18,6 +19,12 @@ class Metric:
     higher_is_better: bool = False
     unit_power: int = 0
     is_mean: bool = False
+    own_units: bool = False
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether it is in scaled units, where the data scales its targets."""
+        return bool(self.unit_power) and not self.own_units
 
     def unit(self, target_unit: str | None) -> str:
         """Such as "eV²". Empty if the metric or the target has none."""
@@ -37,3 +44,8 @@ class Scoring:
     def as_dict(self) -> dict[str, Any]:
         """A summary's ``scoring``, as JSON gives it back."""
         return asdict(self) | {"metrics": [asdict(metric) for metric in self.metrics]}
+
+
+def logged_name(key: str) -> str:
+    """A summary's key in logs, where ``train_loss`` is already the mean over an epoch's batches."""
+    return "train_set_loss" if key == "train_loss" else key

@@ -22,6 +22,7 @@ from qgnn.runs.training.assembly import as_list, assemble_model, assemble_traine
 from qgnn.runs.training.progress import LossCurve
 from qgnn.runs.training.quiet import quiet_lightning
 from qgnn.runs.training.summary import measurements, summarise
+from qgnn.tasks.scoring import logged_name
 
 _MEASURING_SHARE = 0.02
 _PREDICTIONS_IN_A_GRADIENT = 3
@@ -103,7 +104,7 @@ def _train(
     for member, summary in enumerate(summarise(trainer)):
         curves = {"train_loss": [(step, values[member]) for step, values in losses.points]}
         for _, step, name, value in measurements(trainer, member):
-            curves.setdefault(name, []).append((step, value))
+            curves.setdefault(logged_name(name), []).append((step, value))
         solo = members_of(model).solo(member).module
         checkpoint = checkpoint_of(trainer, solo, configs[member], resumable=False)
         outcomes.append(Outcome(summary, checkpoint, curves))

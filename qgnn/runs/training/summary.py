@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 
 from qgnn.data import SplitReader
@@ -29,7 +30,11 @@ def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
         columns["g"] = g
     shared["target_unit"] = getattr(getattr(trainer, "datamodule", None), "target_unit", None)
     for member, summary in enumerate(summaries):
-        summary |= {name: values[member].tolist() for name, values in columns.items()}
+        summary |= {
+            name: values[member].tolist()
+            for name, values in columns.items()
+            if not np.isnan(values[member]).any()
+        }
         summary |= {name: value for name, value in shared.items() if value}
         if trainer.state.fn == "fit":
             summary |= {"epochs": trainer.current_epoch, "history": {}}
@@ -43,7 +48,8 @@ def measurements(trainer: pl.Trainer, member: int) -> Iterator[tuple[int, int, s
     entries = [entry for found in _measuring(trainer) for entry in found.history.items()]
     for epoch, entry in sorted(entries, key=lambda pair: pair[0]):
         for name, values in entry["values"].items():
-            yield epoch, entry["step"], name, values[member]
+            if not np.isnan(values[member]):
+                yield epoch, entry["step"], name, values[member]
 
 
 def _measuring(trainer: pl.Trainer) -> list[Any]:

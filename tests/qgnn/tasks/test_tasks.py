@@ -182,7 +182,7 @@ def adapted(model, *datamodules):
 @pytest.mark.parametrize(
     ("attempt", "cause"),
     [
-        (lambda: TableDataModule(task="ranking"), "data.task.*must be one of regression"),
+        (lambda: TableDataModule(task="ranking"), "data.task.*must be one of classification, regression"),
         (lambda: adapted(classifier(), DiabetesDataModule(), SectorData()), "trained for regression"),
         (lambda: adapted(qgnn.QuantumRegressor(), SectorData()).outputs(torch.ones(1, 2)), "needs 3 outputs"),
         (lambda: qgnn.jacobian(adapted(classifier(), SectorData()), torch.ones(2, 2)), "one output a sample"),
@@ -197,7 +197,7 @@ def test_what_does_not_suit_the_task_is_refused(attempt, cause):
 def test_regressions_controls_are_the_mean_and_ridge():
     rng = np.random.default_rng(0)
     x, y, new = rng.random((20, 3)), rng.random(20), rng.random((4, 3))
-    mean, ridge = Regression.controls
+    mean, ridge = Regression().controls
     np.testing.assert_allclose(mean.candidates[""](x, y)(new), np.full((4, 1), y.mean()))
     centred = x - x.mean(0)
     slopes = np.linalg.solve(centred.T @ centred + 0.1 * np.eye(3), centred.T @ y)
