@@ -40,7 +40,7 @@ def cp1252(qgnn, monkeypatch):
 
 
 def test_a_console_without_greek_gets_the_letters_names(cp1252):
-    assert b"config's beta" in b" ".join(cp1252("tune --help").split())
+    assert "A,B,…".encode("cp1252") in cp1252("tune --help")
     small = "--workers 1 --values 0.1 --folds 2 --repeats 1 --trainer.max_epochs=1 --model.n_layers=1"
     assert b"beta = " in cp1252(f"tune -c diabetes --out o {small}")
 

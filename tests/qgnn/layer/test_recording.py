@@ -217,7 +217,7 @@ def states():
     yield functools.partial(helper, module), write_module
 
 
-@pytest.mark.parametrize(("read", "write"), states())
+@pytest.mark.parametrize(("read", "write"), [*states()])
 def test_changed_python_state_is_noticed(read, write):
     layer, inputs = layer_of(turning(lambda x, w: x[..., 0] + read()), 1, {"weights": 2}, None), samples(2, 1)
     for value in (0.0, 0.5, 1.0, 0.5):
