@@ -1,15 +1,14 @@
 """When measurements are taken, and where their results go."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import SplitReader
+from qgnn.data.split_reader import undisturbed
 from qgnn.errors import InputError, check_integer
 from qgnn.internals.of_lightning import epochs_done
 from qgnn.models import members_of
@@ -112,18 +111,5 @@ class Measurement(pl.Callback):
     def _measure_if_due(self, trainer: pl.Trainer, final: bool) -> None:
         if self.is_due(trainer, final):
             self.members = members_of(trainer.lightning_module)
-            with _undisturbed(trainer.lightning_module):
+            with undisturbed(trainer.lightning_module):
                 self.measure(trainer, final)
-
-
-@contextmanager
-def _undisturbed(model: torch.nn.Module) -> Iterator[None]:
-    """Evaluation mode, leaving every module's mode and the global random generators as they were."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    try:
-        with isolate_rng(include_cuda=torch.cuda.is_initialized()), torch.no_grad():
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +10,25 @@ from typing import NamedTuple
 import numpy as np
 
 from datamodules.format1 import recover_rows
-from datamodules.records import Contents, Record, Source, fit_scaling, samples_from, targets_of
+from datamodules.fraction_split import FractionSplit
+from datamodules.labelled import check_trained_classes, label_notes
+from datamodules.records import (
+    Columns,
+    Contents,
+    Record,
+    Source,
+    fit_scaling,
+    packed,
+    samples_from,
+    targets_of,
+)
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule, declared_task
 from qgnn.errors import InputError
-from qgnn.reading.reader import name_key
-from qgnn.tasks import Regression, Task
+from qgnn.reading.reader import listed, name_key
+from qgnn.tasks import Classification, Regression, Task
+
+_FEW_VALUES = 10
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +53,7 @@ class AssembledDataModule(SplitDataModule):
 
     Args:
         scale: None leaves the values in their own units.
-        task: its name. None for that of the model, or else regression.
+        task: its name. None for that of the model, or else the one that suits the targets.
     """
 
     def __init__(
@@ -55,7 +68,7 @@ class AssembledDataModule(SplitDataModule):
         self._source, self._splitter, self._scale = source, splitter, scale
         if task is not None:
             self.task = Task.named(task)
-        self._contents: dict[tuple[str, ...], Contents] = {}
+        self._contents: dict[Columns, Contents] = {}
         self._noted: set[str] = set()
 
     @property
@@ -88,34 +101,44 @@ class AssembledDataModule(SplitDataModule):
     @cached_property
     def _served(self) -> _Served:
         history, fitting = self._following
-        contents = self._read(tuple(history.scaling.features) if history and history.scaling else ())
+        task = declared_task(self)
         if history:
-            self._note(_check_target(history, contents, fitting))
+            history.check_task(task)
+        untrained = Columns(labels=task.takes_labels if task else None)
+        contents = self._read(Columns.of(history) if history else untrained)
+        if history:
+            self._note(_check_targets(history, contents, fitting))
         if history and history.rows is None:
             kinds = {kind.__name__ for kind in type(self).__mro__}
             history, note = recover_rows(history, kinds, self._source, contents, self._splitter)
             self._note(note)
-        task = declared_task(self)
-        if history:
-            history.check_task(task)
-        draw = self._splitter.draw(contents, history or History(None, task=task or Regression()), fitting)
+        task = history.task if history else _task_for(contents, task)
+        draw = self._splitter.draw(contents, history or History(None, task=task), fitting)
         self._note(*draw.notes)
+        train, scale = draw.splits["train"], self._scale
+        task = task if history else task.fit(targets_of(train))
+        if isinstance(task, Classification):
+            advice = "A model keeps the classes of its first fit" if history else "Train on more rows"
+            check_trained_classes(draw, task, advice)
         if history is None:
-            train, scale = draw.splits["train"], self._scale
-            task = (task or Regression()).fit(targets_of(train))
-            scaling = fit_scaling(train, contents.features, scale.clip, task) if scale else None
-            history = History(scaling, task=task)
+            history = History(
+                fit_scaling(train, contents.columns, scale.clip, task) if scale else None, task=task
+            )
         samples = {split: samples_from(draw.splits[split], history, draw.keys[split]) for split in SPLITS}
-        if history.scaling and history.scaling.clip:
+        self._note(*label_notes(draw, history))
+        if history.scaling and isinstance(self._splitter, FractionSplit):
             self._note(*_range_notes(history.scaling, draw))
-        after = history.followed_by(History(history.scaling, draw.remembered, history.task, contents.target))
-        return _Served(draw, after, samples)
+        target = contents.targets[0] if len(contents.targets) == 1 else None
+        return _Served(
+            draw, history.followed_by(History(history.scaling, draw.remembered, task, target)), samples
+        )
 
-    def _read(self, features: tuple[str, ...]) -> Contents:
-        if features not in self._contents:
-            contents = self._source.read(features)
-            self._contents[features] = self._contents[contents.features] = contents
-        return self._contents[features]
+    def _read(self, columns: Columns) -> Contents:
+        if columns not in self._contents:
+            contents = self._source.read(columns)
+            chosen = contents.columns._replace(labels=bool(contents.columns.labels))
+            self._contents[columns] = self._contents[chosen] = contents
+        return self._contents[columns]
 
     def _note(self, *notes: str) -> None:
         """Each once, though the data is drawn again whenever a model has learnt more."""
@@ -125,24 +148,48 @@ class AssembledDataModule(SplitDataModule):
                 logger.warning(note)
 
 
-def _check_target(history: History, contents: Contents, fitting: bool) -> str:
+def _task_for(contents: Contents, declared: Task | None) -> Task:
+    task = declared or (Classification() if contents.columns.labels else Regression())
+    if declared is None and not contents.columns.labels and len(contents.targets) == 1:
+        values = {record.target for record in contents.records}
+        if 1 < len(values) <= min(_FEW_VALUES, len(contents.records) / 5) and not any(v % 1 for v in values):
+            logger.info(
+                "The target has only %d values. It is fitted as a number; "
+                "if they are classes, set data.task=classification",
+                len(values),
+            )
+    return replace(task, targets=contents.targets) if isinstance(task, Regression) else task
+
+
+def _check_targets(history: History, contents: Contents, fitting: bool) -> str:
     """Refuses to score against a column beside the model's own. Returns a note for any other new name."""
-    trained = history.target or (history.config or {}).get("init_args", {}).get("target")
-    if not isinstance(trained, str) or not contents.target or name_key(trained) == name_key(contents.target):
+    if history.task.takes_labels and not contents.columns.labels:
+        raise InputError(f"the model was trained for {history.task.name}, but this data has no classes")
+    several, names = getattr(history.task, "targets", ()), contents.targets
+    if isinstance(history.task, Regression) and (several or len(names) > 1):
+        if list(map(name_key, several)) != list(map(name_key, names)):
+            wanted = f"{listed(several)}, in this order" if several else "one target"
+            raise InputError(
+                f"the model was trained to predict {wanted}, but the data has {listed(names) or 'one'}"
+            )
         return ""
-    change = f"the model was trained to predict {trained!r}, but data.target is {contents.target!r}"
-    if not fitting and name_key(trained) in map(name_key, contents.columns):
+    trained = history.target or (history.config or {}).get("init_args", {}).get("target")
+    if not isinstance(trained, str) or len(names) != 1 or name_key(trained) == name_key(names[0]):
+        return ""
+    change = f"the model was trained to predict {trained!r}, but data.target is {names[0]!r}"
+    if not fitting and name_key(trained) in map(name_key, contents.header):
         raise InputError(f"{change}, and the data has both columns")
     return f"Note that {change}. They are taken to be one quantity, in one unit"
 
 
 def _range_notes(scaling: Scaling, draw: Draw) -> Iterator[str]:
     """One for each feature that lies mostly beyond its training range, as after a change of unit."""
-    for split, records in draw.splits.items():
-        counts = scaling.outside(np.array([r.inputs for r in records])).sum(axis=0) if records else ()
-        for name, count, low, high in zip(scaling.features, counts, *scaling.edges, strict=False):
+    held = ", and is held at the edge" * scaling.clip
+    for split, records in draw.splits.items() if scaling.features else ():
+        counts = scaling.outside(np.asarray(packed(records, scaling))).sum(axis=0) if records else ()
+        for name, count, low, high in zip(scaling.number_columns, counts, *scaling.edges, strict=False):
             if count > len(records) / 2:
                 yield (
                     f"In {count} of the {len(records)} {split} rows, {name!r} is outside its training range, "
-                    f"{low:g} to {high:g}, and is held at the edge. Is it in another unit?"
+                    f"{low:g} to {high:g}{held}. Is it in another unit?"
                 )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.assembled import AssembledDataModule, MinMax
-from datamodules.records import Contents, Record, Source
+from datamodules.records import Columns, Contents, Record, Source
 from datamodules.splitting import FixedSplit
 from qgnn.data import Split
 from qgnn.errors import InputError, check_choice, check_integer
@@ -24,13 +24,15 @@ _load = cache(np.loadtxt)
 class _Patients(Source):
     features: tuple[str, ...]
 
-    def read(self, features: tuple[str, ...]) -> Contents:
-        names = features or self.features
+    def read(self, columns: Columns) -> Contents:
+        names = columns.features or self.features
         for name in names:
             check_choice("on the diabetes data, a feature of the model", name, COLUMNS)
         values, targets = map(_load, self.files())
         rows = zip(values[:, [COLUMNS.index(name) for name in names]], targets.tolist(), strict=True)
-        return Contents([Record(f"patient {number}", *row) for number, row in enumerate(rows)], names)
+        return Contents(
+            [Record(f"patient {number}", *row) for number, row in enumerate(rows)], Columns(names)
+        )
 
     def files(self) -> list[Path]:
         # Importing scikit-learn only to read two small files would add a second to every run.

@@ -1,14 +1,15 @@
 """A user's files as a source of records."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from datamodules.formats import check_size, open_table
-from datamodules.records import Contents, Record, Source, valid_records
+from datamodules.records import Columns, Contents, Record, Source, valid_records
 from qgnn.errors import InputError
-from qgnn.reading.reader import FileFormat, Row, TableReader
+from qgnn.reading.cells import NotANumberError
+from qgnn.reading.reader import FileFormat, Row, TableReader, listed
 
 LARGEST_LABELLED_FILE = 100 * 10**6
 
@@ -20,74 +21,110 @@ class FileSource(Source):
     """Reads ``path``, and ``test_path`` if there is one. A subclass says what the inputs are."""
 
     input_kind: ClassVar[str]
-    path: str | None
-    target: str | None
-    test_path: str | None
-    group: str | None
-    file_format: FileFormat
-    drop_invalid: bool
+    path: str | None = None
+    target: str | list[str] | None = None
+    test_path: str | None = None
+    group: str | None = None
+    file_format: FileFormat = field(default_factory=FileFormat)
+    drop_invalid: bool = False
 
-    def input_columns(self, features: Sequence[str]) -> Sequence[str]:
-        """Those that are known before the file is read, given the ``features`` that a model takes."""
+    def input_columns(self, columns: Columns) -> Sequence[str]:
+        """Those that are known before the file is read, given the ``columns`` that a model takes."""
         raise NotImplementedError
 
-    def choose_features(self, reader: TableReader, features: Sequence[str]) -> tuple[str, ...]:
-        return ()
+    def choose_inputs(self, reader: TableReader, columns: Columns) -> Columns:
+        return columns
 
-    def row_parser(self, reader: TableReader, features: Sequence[str], targets: list[str]) -> RowParser:
-        """From a row to its input and the values in ``targets``, which is empty for unlabelled rows."""
+    def row_parser(self, reader: TableReader, columns: Columns, targets: Sequence[str] | None) -> RowParser:
+        """From a row to its input and the numbers in ``targets``, which is None for unlabelled rows."""
         raise NotImplementedError
+
+    def advice(self) -> str:
+        """What to do about text in an input column of numbers."""
+        return ""
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) and self.target else tuple(self.target or ())
 
     def files(self) -> list[Path]:
         if not self.path:
             raise InputError("data.path is not set; give the CSV or TSV file to read")
         return [Path(path).expanduser() for path in (self.path, self.test_path) if path]
 
-    def open(self, path: Path, features: Sequence[str], others: Sequence[str] = ()) -> TableReader:
+    def open(self, path: Path, columns: Columns, others: Sequence[str] = ()) -> TableReader:
         """The file, which must have the input columns and the ``others``."""
-        required = [*self.input_columns(features), *others]
+        required = [*self.input_columns(columns), *others]
         return open_table(path, required, self.file_format, self.input_kind == "molecules")
 
-    def read(self, features: tuple[str, ...]) -> Contents:
+    def read(self, columns: Columns) -> Contents:
         paths, parts = self.files(), list[list[Record]]()
-        columns: list[str] = []
-        if not self.target:
+        header: list[str] = []
+        if not self.targets:
             raise InputError(f"data.target is not set; give the column of {paths[0]} to predict")
         for path in paths:
             check_size(path, LARGEST_LABELLED_FILE)
-            reader = self.open(path, features, [self.target, *filter(None, [self.group])])
+            reader = self.open(path, columns, [*self.targets, *filter(None, [self.group])])
             if not parts:
-                features = self.choose_features(reader, features)
-            parts.append(self._labelled(reader, features, self.target))
-            columns += reader.columns
-        return Contents(parts[0], features, parts[1] if self.test_path else None, self.target, columns)
+                columns = self._choose_target_kind(reader, self.choose_inputs(reader, columns))
+            parts.append(self._labelled(reader, columns))
+            header += reader.columns
+        return Contents(parts[0], columns, parts[1] if self.test_path else None, self.targets, header)
 
-    def unlabelled(self, features: Sequence[str]) -> list[Any]:
-        """The input of every row of ``path``. None is dropped, since positions would shift."""
-        reader = self.open(self.files()[0], features)
-        parse, inputs = self.row_parser(reader, self.choose_features(reader, features), []), []
+    def input_parser(self, reader: TableReader, columns: Columns) -> Callable[[Row], Record]:
+        """From a row that needs no target to its record."""
+        parse, categories = self.row_parser(reader, columns, None), reader.labels(columns.categories)
+        return lambda row: Record("", parse(row)[0], None, "", categories(row))
+
+    def unlabelled(self, columns: Columns) -> list[Record]:
+        """Every row of ``path``. None is dropped, since positions would shift."""
+        reader = self.open(self.files()[0], columns)
+        parse, records = self.input_parser(reader, self.choose_inputs(reader, columns)), []
         for row in reader.rows():
             try:
-                inputs.append(parse(row)[0])
+                records.append(parse(row))
             except InputError as error:
                 raise InputError(f"{reader.place(row.number)}: {error}") from None
-        if not inputs:
+        if not records:
             raise InputError(f"{reader.path} has a header but no rows")
-        return inputs
+        return records
 
-    def _labelled(self, reader: TableReader, features: Sequence[str], target: str) -> list[Record]:
-        parse = self.row_parser(reader, features, [target])
+    def _choose_target_kind(self, reader: TableReader, columns: Columns) -> Columns:
+        names = [*self.input_columns(columns), *self.targets]
+        if len({reader.column(name) for name in names}) < len(names):
+            raise InputError(f"the features and the target must be different columns; got {listed(names)}")
+        labels = bool(reader.word_columns(self.targets)) if columns.labels is None else columns.labels
+        if labels and len(self.targets) > 1:
+            raise InputError(
+                f"several targets must all be numbers, and classes need a target of their own; "
+                f"got {listed(self.targets)}"
+            )
+        return columns._replace(labels=labels)
+
+    def _labelled(self, reader: TableReader, columns: Columns) -> list[Record]:
+        parse = self.row_parser(reader, columns, () if columns.labels else self.targets)
+        classes = reader.labels(self.targets if columns.labels else (), are_classes=True)
+        categories = reader.labels(columns.categories)
         group = reader.column(self.group) if self.group else None
 
-        def convert(row: Row) -> tuple[Any, float, str]:
-            inputs, (value,) = parse(row)
+        def convert(row: Row) -> tuple[Any, ...]:
+            try:
+                inputs, numbers = parse(row)
+            except NotANumberError as error:
+                raise InputError(f"{error}{self._advice_on(reader, error.column)}") from None
             label = "" if group is None else row.cells[group].strip().casefold()
             if group is not None and not label:
                 raise InputError(f"column {reader.columns[group]!r} is empty")
-            return inputs, value, label
+            values: tuple[Any, ...] = classes(row) or tuple(numbers)
+            return inputs, values if len(values) > 1 else values[0], label, categories(row)
 
         rows = ((reader.place(row.number), row) for row in reader.rows())
         records = valid_records(rows, convert, self.drop_invalid)
         if not records:
             raise InputError(f"{reader.path} has a header but no rows")
         return records
+
+    def _advice_on(self, reader: TableReader, column: str) -> str:
+        if column not in [reader.columns[reader.column(name)] for name in self.targets]:
+            return self.advice()
+        return ". If it holds classes, set data.task to classification" * (len(self.targets) == 1)

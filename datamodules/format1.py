@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from datamodules.records import Contents, Source, fit_scaling, is_training_table, samples_from
+from datamodules.records import Columns, Contents, Source, fit_scaling, is_training_table, samples_from
 from datamodules.splitting import Draw, FixedSplit, Splitter
 from qgnn.data import History
 from qgnn.errors import InputError
@@ -31,7 +31,7 @@ def recover_rows(
         return other_data
     settings = old.config["init_args"] if old.config else {}
     then = _under(source, {name: settings[name] for name in {"heavy_atoms"} & settings.keys()})
-    records = contents.records if then is source else then.read(contents.features).records
+    records = contents.records if then is source else then.read(contents.columns).records
     is_fixed = isinstance(splitter, FixedSplit)
     if not is_fixed:
         records = [record._replace(group="") for record in records]
@@ -42,7 +42,7 @@ def recover_rows(
         draw = _under(splitter, settings).draw(Contents(records), History(None), fitting=True)
     except InputError:  # settings that this data cannot meet were those of other data
         draw = None
-    if draw and _may_have_trained_on(old, draw, contents.features):
+    if draw and _may_have_trained_on(old, draw, contents.columns):
         # The rows of a bundled set follow from the settings alone.
         assumed = "" if is_fixed and old.config else f"{_OLD}. It is taken that the data has not changed"
         return History(old.scaling, draw.remembered), assumed
@@ -61,9 +61,9 @@ def _under(part: Any, settings: Mapping[str, Any]) -> Any:
     return replace(part, **changes) if changes else part
 
 
-def _may_have_trained_on(old: History, draw: Draw, features: tuple[str, ...]) -> bool:
+def _may_have_trained_on(old: History, draw: Draw, columns: Columns) -> bool:
     train = draw.splits["train"]
-    if old.scaling and old.scaling != fit_scaling(train, features, old.scaling.clip, old.task):
+    if old.scaling and old.scaling != fit_scaling(train, columns, old.scaling.clip, old.task):
         return False
     samples = samples_from(train, old, draw.keys["train"])
     return not (samples and old.disproves and old.disproves(samples))

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from datamodules.labelled import check_can_split, class_numbers, stratified
 from datamodules.records import (
     Contents,
     Record,
     edge_distance,
+    edges_of,
     is_training_table,
     keys_of,
+    targets_of,
     valid_records,
     values_of,
 )
@@ -21,13 +24,18 @@ from qgnn.data import History
 from qgnn.data.history import PARTS
 from qgnn.data.keys import INPUTS, ROW, group_numbers, is_tied, pair_off, repeat_by_chance
 from qgnn.errors import InputError, check_integer, check_number
+from qgnn.reading.labels import label_key
+from qgnn.tasks import Classification, Task
 
 _TRAIN, _VAL, _TEST, _SPARE, _NEW = range(len(PARTS) + 1)
 
 
 @dataclass(frozen=True)
 class FractionSplit(Splitter):
-    """Holds out shares of the groups. A row that is tied to no other is a group of its own."""
+    """Holds out shares of the groups. A row that is tied to no other is a group of its own.
+
+    Classes keep their proportions in each split, and in the first ``n_train`` rows.
+    """
 
     val_fraction: float
     test_fraction: float
@@ -47,13 +55,21 @@ class FractionSplit(Splitter):
             return replace(self, test_fraction=0).draw(contents, history, fitting)
         keys, ties = keys_of(contents.records)
         groups = group_numbers(ties)
+        order = np.random.default_rng(self.split_seed).permutation(int(groups.max()) + 1)
+        if (classes := class_numbers(contents.records)) is not None:
+            if not history.rows and (self.test_fraction or self.val_fraction):
+                check_can_split(contents.records, groups, classes)
+            order = stratified(order, groups, classes)
         places, slots = _recognise(keys, history)
-        if contents.features and (places == _TRAIN).sum() < len(history.keys("train")):
+        has_numbers = contents.columns.numbers or (contents.columns.features and classes is None)
+        if has_numbers and (places == _TRAIN).sum() < len(history.keys("train")):
             if (self.test_fraction or self.val_fraction) and (places == _NEW).any():
                 _check_not_rounded(contents.records, history)
             if contents.test:
                 _check_not_rounded(contents.test, history)
-        rows = self._rows(groups, np.where(_is_trained(places, keys, ties, history), _TRAIN, places), slots)
+        rows = self._rows(
+            order, groups, np.where(_is_trained(places, keys, ties, history), _TRAIN, places), slots
+        )
         pool, trained = rows["train"], places[rows["train"]] == _TRAIN
         # A score's training error is that of the rows which the model did train on.
         size = int(trained.sum()) if trained.any() and not fitting else self._training_size(pool, groups)
@@ -64,7 +80,7 @@ class FractionSplit(Splitter):
             draw.splits[split] = [contents.records[row] for row in rows[split]]
             draw.keys[split] = draw.remembered[split]
         if history.rows and (places != _NEW).any():
-            fresh = self._rows(groups, np.full(len(keys), _NEW), slots * 0)
+            fresh = self._rows(order, groups, np.full(len(keys), _NEW), slots * 0)
             if any(not np.array_equal(fresh[split], rows[split]) for split in ("val", "test")):
                 draw.notes.append(
                     f"{(places != _NEW).sum()} rows are known to the model and keep their splits; "
@@ -73,15 +89,16 @@ class FractionSplit(Splitter):
         if contents.test is not None:
             met = History(None, draw.remembered)
             after = history.followed_by(met) if fitting or not history.rows else history
-            self._add_test(draw, contents, keys, after)
+            self._add_test(draw, contents, keys, after, history.task)
         return draw
 
-    def _rows(self, groups: np.ndarray, places: np.ndarray, slots: np.ndarray) -> dict[str, np.ndarray]:
+    def _rows(
+        self, order: np.ndarray, groups: np.ndarray, places: np.ndarray, slots: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """The rows of the training side, of val and of test: known ones in their old order, then new ones."""
-        count = int(groups.max()) + 1
+        count = len(order)
         sides = np.full(count, _NEW)
         np.minimum.at(sides, groups, places)
-        order = np.random.default_rng(self.split_seed).permutation(count)
         for side, fraction in ((_TEST, self.test_fraction), (_VAL, self.val_fraction)):
             if fraction:
                 lacking = max(round(fraction * count), 1) - int((sides == side).sum())
@@ -103,8 +120,10 @@ class FractionSplit(Splitter):
             raise InputError(f"data.n_train ({self.n_train}) is above the {len(pool)} rows left for training")
         return self.n_train or len(pool)
 
-    def _add_test(self, draw: Draw, contents: Contents, own_keys: np.ndarray, history: History) -> None:
-        """Test records that come separately. One that repeats the training data is a bad row."""
+    def _add_test(
+        self, draw: Draw, contents: Contents, own_keys: np.ndarray, history: History, task: Task
+    ) -> None:
+        """Test records that come separately. One that repeats training data or has a new class is bad."""
         records, training = contents.test or [], history.keys("train", "val", "spare")
         keys, ties = keys_of(records)
         tied, repeated = is_tied(ties, training), np.isin(keys[:, ROW], training[:, ROW])
@@ -115,14 +134,21 @@ class FractionSplit(Splitter):
             )
             repeated[:] = False
         twins, at_hand = np.full(len(keys), -1), np.flatnonzero(np.isin(own_keys[:, ROW], training[:, ROW]))
-        if contents.features and len(at_hand):
-            known = values_of(contents.records, history.task)[at_hand]
-            twins = np.append(at_hand, -1)[rounded_twins(values_of(records, history.task), known)]
+        if contents.columns.numbers and len(at_hand):
+            values = _comparable([*records, *(contents.records[row] for row in at_hand.tolist())], task)
+            twins = np.append(at_hand, -1)[rounded_twins(values[: len(records)], values[len(records) :])]
+        if isinstance(task, Classification):
+            task = task.fit(targets_of(draw.splits["train"]))
         seen = tied | repeated | (twins >= 0)
         first_with = {digest: row for row, key in reversed([*enumerate(own_keys.tolist())]) for digest in key}
 
+        kept: list[int] = []
+
         def unseen(row: int) -> tuple[Any, ...]:
             if not seen[row]:
+                if isinstance(task, Classification):
+                    task.position(records[row].target)
+                kept.append(row)
                 return records[row][1:]
             digests = [*ties[row].tolist(), int(keys[row, ROW])]
             twin = next((first_with[digest] for digest in digests if digest in first_with), twins[row])
@@ -133,7 +159,19 @@ class FractionSplit(Splitter):
 
         items = ((record.origin, row) for row, record in enumerate(records))
         draw.splits["test"] = valid_records(items, unseen, self.drop_invalid, draw.notes.append)
-        draw.keys["test"] = keys[~seen]
+        draw.keys["test"] = keys[kept]
+
+
+def _comparable(records: Sequence[Record], task: Task) -> np.ndarray:
+    """``values_of`` and, if there are labels, a number that is equal for rows with the same ones."""
+    values = values_of(records, task)
+    labels = [(*r.categories, r.target) if task.takes_labels else r.categories for r in records]
+    if not labels[0]:
+        return values
+    numbers: dict[tuple[str, ...], int] = {}
+    return np.column_stack(
+        [values, [numbers.setdefault(tuple(map(label_key, own)), len(numbers)) for own in labels]]
+    )
 
 
 def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarray]:
@@ -158,7 +196,8 @@ def _check_not_rounded(records: Sequence[Record], history: History) -> None:
     if not history.scaling:
         return
     has_rounded_edges = is_training_table(records, history) and edge_distance(records, history)
-    if has_rounded_edges or may_be_rounded(values_of(records, history.task), history.scaling.edges).any():
+    edges = edges_of(history.scaling, history.task)
+    if has_rounded_edges or may_be_rounded(values_of(records, history.task), edges).any():
         raise InputError(
             "this data has fewer digits than the model's training table, and may be that table with its "
             "numbers rounded. Keep the original as data.path, and give other rows as data.test_path"

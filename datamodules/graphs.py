@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ from torch.utils.data import Dataset
 from datamodules.assembled import AssembledDataModule, MinMax
 from datamodules.featurisation import Graph, graph_within
 from datamodules.fraction_split import FractionSplit
-from datamodules.records import Contents, Record, Source, valid_records
+from datamodules.records import Columns, Contents, Record, Source, valid_records
 from qgnn.errors import InputError, check_integer
-from qgnn.reading.cells import LARGEST_VALUE
+from qgnn.reading.cells import LARGEST_VALUE, to_number
+from qgnn.reading.labels import to_label
 
 
 class GraphDataModule(AssembledDataModule):
@@ -21,7 +23,7 @@ class GraphDataModule(AssembledDataModule):
 
     Args:
         dataset: the data set, or from Python any sequence of ``Data``.
-        target: the position of the target in ``y``. None if ``y`` holds one value.
+        target: the position of the target in ``y``, or a list of several. None if ``y`` holds one value.
         test_dataset: test items, which replace test_fraction.
         val_fraction: the share of the molecules held out for validation.
         test_fraction: the share of the molecules held out for testing.
@@ -31,13 +33,14 @@ class GraphDataModule(AssembledDataModule):
         max_atoms: the most heavy atoms in a molecule. None for no limit.
         scale_target: maps the training targets to [-1, 1], so that any unit trains alike.
         drop_invalid: drops and counts bad items instead of stopping at the first.
-        task: the name of a ``qgnn.tasks.Task``. None for regression, or a trained model's own.
+        task: the name of a ``qgnn.tasks.Task``. None for a trained model's own, or else classification if
+            ``y`` is text and regression if it holds numbers.
     """
 
     def __init__(
         self,
         dataset: Dataset,
-        target: int | None = None,
+        target: int | list[int] | None = None,
         test_dataset: Dataset | None = None,
         val_fraction: float = 0.0,
         test_fraction: float = 0.2,
@@ -51,10 +54,13 @@ class GraphDataModule(AssembledDataModule):
     ) -> None:
         if max_atoms is not None:
             check_integer("data.max_atoms", max_atoms)
-        if target is not None:
-            check_integer("data.target", target, least=0)
+        positions = tuple(target) if isinstance(target, list | tuple) else () if target is None else (target,)
+        for position in positions:
+            check_integer("data.target", position, least=0)
+        if len(set(positions)) < len(positions):
+            raise InputError(f"data.target names a position twice: {target}")
         super().__init__(
-            _Items(dataset, test_dataset, target, max_atoms, drop_invalid),
+            _Items(dataset, test_dataset, positions, max_atoms, drop_invalid),
             FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
             MinMax(clip=False) if scale_target else None,
             batch_size,
@@ -66,36 +72,53 @@ class GraphDataModule(AssembledDataModule):
 class _Items(Source):
     dataset: Any
     test_dataset: Any
-    target: int | None
+    positions: tuple[int, ...]
     max_atoms: int | None
     drop_invalid: bool
 
-    def read(self, features: tuple[str, ...]) -> Contents:
-        records = self._read("data.dataset", self.dataset)
-        test = None if self.test_dataset is None else self._read("data.test_dataset", self.test_dataset)
-        return Contents(records, test=test)
+    def read(self, columns: Columns) -> Contents:
+        labels = columns.labels
+        if labels is None:
+            labels = bool(len(self.dataset)) and isinstance(getattr(self.dataset[0], "y", None), str)
+        if labels and len(self.positions) > 1:
+            raise InputError(f"classification predicts one target; data.target has {len(self.positions)}")
+        records = self._read("data.dataset", self.dataset, labels)
+        test = (
+            None if self.test_dataset is None else self._read("data.test_dataset", self.test_dataset, labels)
+        )
+        names = tuple(map(str, self.positions)) if len(self.positions) > 1 else ()
+        return Contents(records, Columns(labels=labels), test, names)
 
     def files(self) -> list[Path]:
         paths = [path for dataset in (self.dataset, self.test_dataset) for path in _processed_paths(dataset)]
         return [path for path in paths if path.is_file()]
 
-    def _read(self, setting: str, dataset: Any) -> list[Record]:
+    def _read(self, setting: str, dataset: Any, labels: bool) -> list[Record]:
         if not len(dataset):
             raise InputError(f"{setting} is empty")
         items = ((f"{setting}, item {index}", dataset[index]) for index in range(len(dataset)))
-        return valid_records(items, self._convert, self.drop_invalid)
+        return valid_records(items, partial(self._convert, labels), self.drop_invalid)
 
-    def _convert(self, item: Any) -> tuple[Graph, float]:
+    def _convert(self, labels: bool, item: Any) -> tuple[Graph, Any]:
         for field in ("smiles", "y"):
             if getattr(item, field, None) is None:
                 raise InputError(f"it has no `{field}`")
-        values = torch.as_tensor(item.y, dtype=torch.float64).flatten().tolist()
-        if len(values) != 1 if self.target is None else self.target >= len(values):
-            raise InputError(f"its y holds {len(values)} values; set data.target to the position of one")
-        value = values[self.target or 0]
-        if not abs(value) <= LARGEST_VALUE:
-            raise InputError(f"its target is {value}")
-        return graph_within(self.max_atoms, item.smiles), value
+        target = self._target(labels, item.y)
+        return graph_within(self.max_atoms, item.smiles), target
+
+    def _target(self, labels: bool, y: Any) -> Any:
+        if isinstance(y, str):
+            return to_label("y", y, is_class=True) if labels else to_number("y", y, ".")
+        values = torch.as_tensor(y, dtype=torch.float64).flatten().tolist()
+        if max(self.positions) >= len(values) if self.positions else len(values) != 1:
+            raise InputError(f"its y holds {len(values)} values; set data.target to positions among them")
+        chosen = tuple(values[position] for position in self.positions or [0])
+        for value in chosen:
+            if not abs(value) <= LARGEST_VALUE:
+                raise InputError(f"its target is {value}")
+        if labels:
+            return f"{chosen[0]:.15g}"
+        return chosen if len(chosen) > 1 else chosen[0]
 
 
 def _processed_paths(dataset: Any) -> Iterator[Path]:

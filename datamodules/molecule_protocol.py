@@ -12,7 +12,7 @@ import numpy as np
 
 from datamodules.assembled import AssembledDataModule
 from datamodules.featurisation import graph_of
-from datamodules.records import Contents, Record, Source
+from datamodules.records import Columns, Contents, Record, Source
 from datamodules.selection import Selection
 from datamodules.splitting import FixedSplit
 from qgnn.data import Split
@@ -38,7 +38,7 @@ class PoolSource(Source):
     def selection(self) -> Selection:
         return self.select(self.locate(), self.heavy_atoms)
 
-    def read(self, features: tuple[str, ...]) -> Contents:
+    def read(self, columns: Columns) -> Contents:
         return Contents(_Featurised(self.selection))
 
     def files(self) -> list[Path]:

@@ -1,159 +1,106 @@
-"""Predicting a user's file. In the CSV every input row keeps its place, with a value or a reason."""
+"""Predicting rows that are in memory. They are read as the cells of a file would be."""
 
-import csv
 import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import compress, islice
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any
 
 import numpy as np
-import torch
-from tqdm import tqdm
+import pandas as pd
 
-from datamodules.assembled import AssembledDataModule
-from datamodules.file_source import FileSource, RowParser
-from datamodules.records import packed
-from qgnn.data import Batches, Samples, declared_task, take
-from qgnn.data.samples import model_inputs
+from datamodules.file_source import FileSource
+from datamodules.predictor import CHUNK, Predictor
+from datamodules.table import TableFile
 from qgnn.errors import InputError
-from qgnn.files import atomic_write
-from qgnn.reading.cells import is_number
-from qgnn.reading.reader import Row, TableReader
-from qgnn.spreadsheet import without_formulas
-from qgnn.tasks import Regression
+from qgnn.reading.reader import FileFormat, Row, TableReader, listed
 
-_KINDS = {"table": "a table of numbers", "molecules": "molecules"}
-_CHUNK = 512
+_SMILES = "smiles"
 
 logger = logging.getLogger(__name__)
 
 
-class _Result(NamedTuple):
-    """The columns that are added to a row. Molecules have no ``outside_range``."""
+def predict_rows(model: Any, rows: Any) -> pd.DataFrame:
+    """The columns that ``qgnn predict`` would add for these rows, in the units of the training file.
 
-    prediction: Any = None
-    reason: str = ""
-    outside_range: str = ""
+    Args:
+        rows: a DataFrame, a dict or a list of dicts, whose columns are matched by name; an array or a list
+            of rows, in the order of the training columns; SMILES; or one row or SMILES alone.
 
+    Returns:
+        A row for each, under a DataFrame's own index: ``prediction``, with a ``probability_<class>`` for
+        each class, or a ``prediction_<target>`` for each target. A bad row raises ``InputError``.
 
-class FileDataModule(AssembledDataModule):
-    """A datamodule over a user's file, which can also be one to predict."""
+    Example:
+        >>> import datamodules, qgnn
+        >>> model = qgnn.QuantumRegressor()
+        >>> model.adapt(datamodules.DiabetesDataModule())
+        >>> predict_rows(model, [{"bmi": 32.1, "s5": 4.86}, {"bmi": 21.6, "s5": 3.89}]).shape
+        (2, 1)
+    """
+    predictor = Predictor(model)
+    source: FileSource = TableFile()
+    if predictor.input_kind == "molecules":
+        from datamodules.smiles import SmilesFile  # a table does not wait for RDKit
 
-    _source: FileSource
-
-    def predict_dataloader(self) -> Batches:
-        """The test split or, without a ``target``, every row of ``path``, with NaN as targets."""
-        if self._source.target:
-            return super().predict_dataloader()
-        self.follow_trainer()
-        if (history := self._following[0]) is None:
-            raise InputError("the model has not been trained, so its columns and their scaling are unknown")
-        scaling = history.scaling
-        inputs = self._source.unlabelled(scaling.features if scaling else ())
-        return Batches(Samples.scaled(packed(inputs), np.full(len(inputs), np.nan), scaling))
-
-    def write_predictions(self, model: Any, out: Path) -> tuple[int, int]:
-        """Copies the rows of ``path`` to the CSV ``out``, each with its prediction or the reason for none.
-
-        Returns:
-            The numbers of rows predicted and refused.
-        """
-        if model.input_kind != self._source.input_kind:
-            raise InputError(
-                f"the model was trained on {_KINDS[model.input_kind]}, "
-                f"but {type(self).__name__} reads {_KINDS[self._source.input_kind]}"
-            )
-        was_training = model.training
-        try:
-            model.eval()
-            counts = _write(self._source, model, Path(out))
-        finally:
-            model.train(was_training)
-        if counts["outside"]:
-            logger.warning(
-                "Rows beyond the training range: %d. See the column outside_range", counts["outside"]
-            )
-        return counts["predicted"], counts["refused"]
-
-
-def _write(source: FileSource, model: Any, out: Path) -> Counter[str]:
-    features = model.scaling.features if model.scaling else []
-    reader = source.open(source.files()[0], features)
-    if out.exists() and out.samefile(reader.path):
-        raise InputError(f"the predictions would overwrite their input, {out}; choose another file")
-    parse = source.row_parser(reader, source.choose_features(reader, features), [])
-    added = _Result._fields[: 2 if source.input_kind == "molecules" else 3]
-    width, counts, rows = len(reader.columns), Counter[str](), reader.rows()
-    with _replacing(out) as file, tqdm(desc="Predicting", unit=" rows", delay=2, disable=None) as progress:
-        writer = csv.writer(file)
-        writer.writerow([*map(as_text, _renamed(reader.columns, added)), *added])
-        while chunk := list(islice(rows, _CHUNK)):
-            for row, result in zip(chunk, _results(model, reader, parse, chunk), strict=True):
-                cells = [*map(as_text, row.cells[:width]), *[""] * (width - len(row.cells))]
-                own = [as_text(cell) if cell and isinstance(cell, str) else cell for cell in result]
-                writer.writerow([*cells, *own[: len(added)]])
-                counts["refused" if result.reason else "predicted"] += 1
-                counts["outside"] += bool(result.outside_range)
-            progress.update(len(chunk))
-        if not counts:
-            raise InputError(f"{reader.path} has a header but no rows")
-    return counts
+        source = SmilesFile(smiles_column=_SMILES)
+    names = source.input_columns(predictor.columns)
+    frame = _as_frame(rows, names, predictor.input_kind == "molecules")
+    if not len(frame):
+        return pd.DataFrame(columns=predictor.outputs, index=frame.index)
+    reader = _FrameReader(frame, names)
+    parse = source.input_parser(reader, predictor.columns._replace(features=tuple(names or reader.columns)))
+    cells = list(reader.rows())
+    results = [
+        result
+        for start in range(0, len(cells), CHUNK)
+        for result in predictor.results(parse, cells[start : start + CHUNK])
+    ]
+    for label, result in zip(frame.index, results, strict=True):
+        if result.reason:
+            raise InputError(f"row {label}: {result.reason}")
+    if outside := [result.outside_range for result in results if result.outside_range]:
+        logger.warning("Rows beyond the training range: %d. The first is so in %s", len(outside), outside[0])
+    predicted = pd.DataFrame([result.values for result in results], frame.index, predictor.outputs)
+    if classes := getattr(getattr(model.qgnn_history, "task", None), "classes", ()):
+        predicted["prediction"] = predicted["prediction"].map(_as_pandas_reads(classes))
+    return predicted
 
 
-def as_text(cell: str) -> str:
-    """The cell, with an apostrophe wherever a spreadsheet would start a formula."""
-    return cell if is_number(cell) else without_formulas(cell)
+def _as_frame(rows: Any, names: Sequence[str], molecules: bool) -> pd.DataFrame:
+    if isinstance(rows, pd.DataFrame):
+        return rows.set_axis(names, axis=1) if molecules and rows.shape[1] == 1 else rows
+    if isinstance(rows, pd.Series):
+        if molecules or len(names) == 1:
+            return rows.to_frame(names[0]) if names[0] not in rows.index else rows.to_frame().T
+        rows = rows.to_dict()
+    if isinstance(rows, Mapping):
+        return pd.DataFrame(rows if all(np.ndim(value) == 1 for value in rows.values()) else [rows])
+    rows = rows.tolist() if hasattr(rows, "tolist") else rows
+    if isinstance(rows, Sequence) and len(rows) and all(isinstance(row, Mapping) for row in rows):
+        return pd.DataFrame(rows)
+    cells = np.array(rows, object, ndmin=1)
+    if cells.ndim == 1 and not any(np.ndim(cell) for cell in cells):
+        cells = cells[:, None] if len(names) == 1 or not len(cells) else cells[None]
+    if not len(cells):
+        return pd.DataFrame()
+    if cells.ndim != 2 or len(names) not in (0, cells.shape[1]):
+        got = f"shape {cells.shape}" if cells.ndim > 1 else "rows of different lengths"
+        raise InputError(f"each row must hold a value for {listed(names) or 'each feature'}; got {got}")
+    return pd.DataFrame(cells, columns=list(names) or None)
 
 
-def _results(model: Any, reader: TableReader, parse: RowParser, rows: list[Row]) -> list[_Result]:
-    results, inputs = {}, {}
-    for row in rows:
-        try:
-            inputs[row.number] = parse(row)[0]
-        except InputError as error:
-            results[row.number] = _Result(reason=str(error))
-    if inputs:
-        results.update(zip(inputs, _predicted(model, list(inputs.values())), strict=True))
-    return [results[row.number] for row in rows]
+class _FrameReader(TableReader):
+    def __init__(self, frame: pd.DataFrame, required: Sequence[str]) -> None:
+        super().__init__(Path("the input"), required, FileFormat(decimal="."), list(map(str, frame.columns)))
+        self._cells = frame.astype(object).where(frame.notna(), "").to_numpy()
+
+    def rows(self) -> Iterator[Row]:
+        return (Row(number, list(map(str, cells))) for number, cells in enumerate(self._cells))
 
 
-@torch.no_grad()
-def _predicted(model: Any, values: list[Any]) -> list[_Result]:
-    inputs, scaling = model_inputs(packed(values), model.scaling), model.scaling
-    problems = model.problems(inputs) if model.input_kind == "molecules" else [None] * len(values)
-    results = [_Result(reason=problem or "the model's output is not finite") for problem in problems]
-    usable = np.flatnonzero([problem is None for problem in problems])
-    if not len(usable):
-        return results
-    outputs = model(take(inputs, usable)).double().numpy(force=True).reshape(len(usable), -1)
-    outputs = scaling.unscale_targets(outputs) if scaling else outputs
-    predictions = (declared_task(model) or Regression()).decode(outputs).tolist()
-    features = scaling.features if scaling else []
-    for row, prediction in compress(zip(usable, predictions, strict=True), np.isfinite(outputs).all(axis=1)):
-        beyond = compress(features, scaling.outside(values[row])) if features else ()
-        results[row] = _Result(prediction, "", ", ".join(beyond))
-    return results
-
-
-def _renamed(columns: list[str], added: Sequence[str]) -> Iterator[str]:
-    """The input's column names, kept apart from the ones that are added."""
-    for name in columns:
-        if name in added:
-            while name in columns:
-                name = f"input_{name}"
-        yield name
-
-
-@contextmanager
-def _replacing(out: Path) -> Iterator[TextIO]:
-    """A file that becomes ``out`` only once it is complete."""
-    if out.exists() and not out.is_file():
-        raise InputError(f"cannot write the predictions to {out}: it is not a file")
-    try:
-        with atomic_write(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"cannot write the predictions to {out}: {error.strerror}") from None
+def _as_pandas_reads(classes: Sequence[str]) -> dict[str, Any]:
+    """Numbers and truth values as such, so that predictions compare equal to a DataFrame's labels."""
+    if {label.lower() for label in classes} == {"false", "true"}:
+        return {label: label.lower() == "true" for label in classes}
+    numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
+    return dict(zip(classes, numbers if numbers.notna().all() else classes, strict=True))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +14,7 @@ import numpy as np
 from qgnn.data import History, Molecules, Samples, Scaling
 from qgnn.data.keys import row_key, ties_of
 from qgnn.errors import InputError
+from qgnn.reading.labels import distinct_labels, label_key
 from qgnn.tasks import Task
 
 logger = logging.getLogger(__name__)
@@ -19,32 +22,56 @@ Item = TypeVar("Item")
 
 
 class Record(NamedTuple):
-    """A sample: where it comes from, its feature values or graph, its target, and the label of its group."""
+    """A sample: where it comes from, and its graph or the values in its columns of numbers.
+
+    The ``target`` is a number, a tuple of several, or the label of a class.
+    """
 
     origin: str
     inputs: Any
-    target: float
+    target: Any
     group: str = ""
+    categories: tuple[str, ...] = ()
+
+
+class Columns(NamedTuple):
+    """How a source is read: its input columns, those of them that hold categories, and the kind of target.
+
+    With no ``features``, or with ``labels`` None, the source makes its own choice.
+    """
+
+    features: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    labels: bool | None = None
+
+    @classmethod
+    def of(cls, history: History) -> Columns:
+        scaling = history.scaling
+        names = (tuple(scaling.columns), tuple(scaling.categories)) if scaling else ((), ())
+        return cls(*names, history.task.takes_labels)
+
+    @property
+    def numbers(self) -> list[str]:
+        return [name for name in self.features if name not in self.categories]
 
 
 class Contents(NamedTuple):
     """What a source holds. ``test`` is None unless the test records come separately.
 
-    A file also gives the name of its ``target``, and those of all its ``columns``.
+    ``targets`` names what is predicted, where it has a name, and a file gives its whole ``header``.
     """
 
     records: Sequence[Record]
-    features: tuple[str, ...] = ()
+    columns: Columns = Columns()
     test: Sequence[Record] | None = None
-    target: str | None = None
-    columns: Sequence[str] = ()
+    targets: tuple[str, ...] = ()
+    header: Sequence[str] = ()
 
 
 class Source:
     """Where the records of a datamodule come from."""
 
-    def read(self, features: tuple[str, ...]) -> Contents:
-        """With the columns that a trained model takes or, if ``features`` is empty, with its own choice."""
+    def read(self, columns: Columns) -> Contents:
         raise NotImplementedError
 
     def files(self) -> list[Path]:
@@ -52,29 +79,45 @@ class Source:
 
 
 def targets_of(records: Sequence[Record]) -> np.ndarray:
-    return np.array([record.target for record in records])
+    """(rows,) numbers or labels, or (rows, targets) numbers."""
+    targets = [record.target for record in records]
+    return np.array(targets, object if targets and isinstance(targets[0], str) else None)
 
 
 def values_of(records: Sequence[Record], task: Task) -> np.ndarray:
-    """(rows, features + 1) values in their own units, the encoded target last. Molecules have no features."""
-    features = [record.inputs if isinstance(record.inputs, np.ndarray) else () for record in records]
-    return np.column_stack([features, task.encode(targets_of(records))])
+    """(rows, columns) numbers in their own units, encoded targets last. Categories and classes are none."""
+    features = np.array([r.inputs if isinstance(r.inputs, np.ndarray) else () for r in records])
+    return features if task.takes_labels else np.column_stack([features, task.encode(targets_of(records))])
 
 
-def fit_scaling(records: Sequence[Record], features: Sequence[str], clip: bool, task: Task) -> Scaling:
-    values = values_of(records, task)[:, : len(features)]
-    return Scaling.fit(features, values, task.encode(targets_of(records)), clip, task)
+def edges_of(scaling: Scaling, task: Task) -> np.ndarray:
+    """(2, columns): the lowest and the highest of the training rows' ``values_of``."""
+    targets = () if task.takes_labels else range(len(scaling.features), scaling.edges.shape[1])
+    return scaling.edges[:, [*range(len(scaling.number_columns)), *targets]]
+
+
+def fit_scaling(records: Sequence[Record], columns: Columns, clip: bool, task: Task) -> Scaling:
+    categories = {
+        name: distinct_labels(Counter(record.categories[position] for record in records))
+        for position, name in enumerate(columns.categories)
+    }
+    names = [
+        *columns.numbers,
+        *(f"{name}={label}" for name, labels in categories.items() for label in labels),
+    ]
+    values = _features(records, categories) if names else np.empty((len(records), 0))
+    scaling = Scaling.fit(names, values, task.encode(targets_of(records)), clip, task)
+    return replace(scaling, categories=categories, column_order=list(columns.features) if categories else [])
 
 
 def edge_distance(records: Sequence[Record], history: History) -> float:
     """How far the values that bounded the training rows are from being here, as a share of their range.
 
-    It is 0 for the training file, in any order and however it has grown, and infinite without a scaling.
+    It is 0 for the training file, in any order and however it has grown, and infinite without such values.
     """
-    if not history.scaling:
+    if not history.scaling or not (edges := edges_of(history.scaling, history.task)).size:
         return np.inf
-    rows, edges = values_of(records, history.task), history.scaling.edges
-    span = edges[1] - edges[0]
+    rows, span = values_of(records, history.task), edges[1] - edges[0]
     return float((np.abs(rows - edges[:, None]).min(axis=1) / np.where(span > 0, span, 1)).max())
 
 
@@ -86,19 +129,33 @@ def is_training_table(records: Sequence[Record], history: History) -> bool:
 def samples_from(records: Sequence[Record], history: History, keys: np.ndarray) -> Samples | None:
     if not records:
         return None
-    inputs, task = packed([record.inputs for record in records]), history.task
+    inputs, task = packed(records, history.scaling), history.task
     return Samples.scaled(inputs, task.encode(targets_of(records)), history.scaling, keys=keys, task=task)
 
 
-def packed(inputs: Sequence[Any]) -> np.ndarray | Molecules:
-    """The inputs of some records as one (rows, features) array, or as molecules."""
-    return np.array(inputs) if isinstance(inputs[0], np.ndarray) else Molecules.pack(inputs)
+def packed(records: Sequence[Record], scaling: Scaling | None) -> np.ndarray | Molecules:
+    """The inputs as molecules, or as (rows, features) values with the scaling's categories one-hot."""
+    if isinstance(records[0].inputs, np.ndarray):
+        return _features(records, scaling.categories if scaling else {})
+    return Molecules.pack([record.inputs for record in records])
+
+
+def _features(records: Sequence[Record], categories: Mapping[str, Sequence[str]]) -> np.ndarray:
+    """A label that is not among its column's ``categories`` sets no indicator."""
+    parts = [np.array([record.inputs for record in records])]
+    for position, labels in enumerate(categories.values()):
+        numbers = {label_key(label): number for number, label in enumerate(labels)}
+        found = [numbers.get(label_key(record.categories[position]), -1) for record in records]
+        parts.append(np.equal.outer(found, range(len(labels))))
+    return np.hstack(parts)
 
 
 def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
     """The keys and the ties of ``qgnn.data.keys``."""
     molecules = bool(records) and hasattr(records[0].inputs, "smiles")
-    each = (row_key(r.inputs.smiles if molecules else r.inputs, r.target, r.group) for r in records)
+    each = (
+        row_key(r.inputs.smiles if molecules else r.inputs, r.target, r.group, r.categories) for r in records
+    )
     keys = np.fromiter(each, np.dtype((np.int64, 3)), len(records))
     return keys, ties_of(keys, molecules)
 

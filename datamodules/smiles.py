@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from datamodules.assembled import MinMax
 from datamodules.featurisation import Graph, graph_within
+from datamodules.file_datamodule import FileDataModule
 from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
-from datamodules.predictions import FileDataModule
+from datamodules.records import Columns
 from qgnn.errors import check_integer
 from qgnn.reading.reader import FileFormat, Row, TableReader
 
@@ -19,7 +20,7 @@ class SmilesDataModule(FileDataModule):
 
     Args:
         path: the file.
-        target: the column to predict.
+        target: the column to predict, or a list of several.
         smiles_column: the column of SMILES.
         test_path: a file of test rows, which replaces test_fraction.
         val_fraction: the share of the molecules held out for validation.
@@ -34,13 +35,14 @@ class SmilesDataModule(FileDataModule):
         decimal: the decimal mark. None to take it from the numbers.
         encoding: the text encoding of the files.
         group: a column of labels, such as a patient or a batch. Rows with one label share a split and a fold.
-        task: the name of a ``qgnn.tasks.Task``. None for regression, or a trained model's own.
+        task: the name of a ``qgnn.tasks.Task``. None for a trained model's own, or else classification if
+            the target holds words and regression if it holds numbers.
     """
 
     def __init__(
         self,
         path: str | None = None,
-        target: str | None = None,
+        target: str | list[str] | None = None,
         smiles_column: str = "smiles",
         test_path: str | None = None,
         val_fraction: float = 0.0,
@@ -61,7 +63,7 @@ class SmilesDataModule(FileDataModule):
             check_integer("data.max_atoms", max_atoms)
         file_format = FileFormat(delimiter, decimal, encoding)
         super().__init__(
-            _SmilesFile(path, target, test_path, group, file_format, drop_invalid, smiles_column, max_atoms),
+            SmilesFile(path, target, test_path, group, file_format, drop_invalid, smiles_column, max_atoms),
             FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
             MinMax(clip=False) if scale_target else None,
             batch_size,
@@ -70,18 +72,18 @@ class SmilesDataModule(FileDataModule):
 
 
 @dataclass(frozen=True)
-class _SmilesFile(FileSource):
+class SmilesFile(FileSource):
     input_kind = "molecules"
-    smiles_column: str
-    max_atoms: int | None
+    smiles_column: str = "smiles"
+    max_atoms: int | None = None
 
-    def input_columns(self, features: Sequence[str]) -> list[str]:
+    def input_columns(self, columns: Columns) -> list[str]:
         return [self.smiles_column]
 
-    def row_parser(self, reader: TableReader, features: Sequence[str], targets: list[str]) -> RowParser:
-        column, numbers = reader.column(self.smiles_column), reader.numbers(targets)
+    def row_parser(self, reader: TableReader, columns: Columns, targets: Sequence[str] | None) -> RowParser:
+        column, numbers = reader.column(self.smiles_column), reader.numbers(targets or ())
         # In prediction the model says what is too large for it.
-        limit = self.max_atoms if targets else None
+        limit = None if targets is None else self.max_atoms
 
         def parse(row: Row) -> tuple[Graph, list[float]]:
             values = numbers(row)

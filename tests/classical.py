@@ -32,6 +32,26 @@ class Network(pl.LightningModule):
         return torch.optim.Adam(self.parameters(), lr=0.05)
 
 
+class Classifier(pl.LightningModule):
+    """Linear, in float32. With one output it takes that as the logit of the second class."""
+
+    def __init__(self, n_features: int = 2, outputs: int = 3):
+        super().__init__()
+        self.linear = torch.nn.Linear(n_features, outputs)
+
+    def forward(self, inputs):
+        return self.linear(inputs)
+
+    def training_step(self, batch, batch_idx):
+        logits, labels = self(batch[0]), batch[1]
+        if logits.shape[1] == 1:
+            return torch.nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float())
+        return torch.nn.functional.cross_entropy(logits, labels)
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), lr=0.05)
+
+
 class Points(pl.LightningDataModule):
     """Its training loader shuffles, and drops the last 3 of 23 rows."""
 

@@ -29,7 +29,7 @@ class SplitDataModule(pl.LightningDataModule):
     """A datamodule whose splits fit in memory. A subclass implements ``samples``.
 
     Training batches are shuffled by the model's seed, member by member in a stack. Under a Trainer the
-    data follows its module's history. A ``Task`` in the attribute ``task`` takes the place of regression.
+    data follows its module's history. A ``Task``, or its name, in the attribute ``task`` replaces regression.
     """
 
     scaling: Scaling | None = None

@@ -6,9 +6,13 @@ The keys of n rows are an (n, 3) int64 array, whose columns are ``ROW``, ``INPUT
 import math
 import struct
 from collections import Counter
+from collections.abc import Sequence
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
+
+from qgnn.reading.labels import label_key
 
 ROW, INPUTS, GROUP = range(3)
 """The digests of the inputs with the target, of the inputs alone, and of the group's label (0 for none)."""
@@ -21,11 +25,23 @@ def digest(content: bytes) -> int:
     return int.from_bytes(blake2b(content, digest_size=8).digest(), "little", signed=True)
 
 
-def row_key(inputs: str | np.ndarray, target: float, group: str = "") -> tuple[int, int, int]:
-    """The key of a canonical SMILES, or of a row's feature values in their own units."""
+def row_key(
+    inputs: str | np.ndarray, target: Any, group: str = "", categories: Sequence[str] = ()
+) -> tuple[int, int, int]:
+    """The key of a canonical SMILES, or of a row's feature values in their own units and its categories.
+
+    The target is a number, a tuple of them, or the label of a class.
+    """
     content = inputs.encode() if isinstance(inputs, str) else b"".join(map(_rounded, inputs.tolist()))
+    content += b"".join(map(_label, categories))
+    values = target if isinstance(target, tuple) else (target,)
+    answer = _label(target) if isinstance(target, str) else b"".join(map(_rounded, values))
     label = digest(b"group " + group.encode()) if group else 0
-    return digest(content + _rounded(target)), digest(content), label
+    return digest(content + answer), digest(content), label
+
+
+def _label(text: str) -> bytes:
+    return label_key(text).encode() + b"\n"
 
 
 def _rounded(value: float) -> bytes:

@@ -12,12 +12,12 @@ from torch.utils.data import Dataset
 from qgnn.data.keys import digest, ties_of
 from qgnn.data.molecules import Molecules, as_graph
 from qgnn.data.scaling import Scaling
-from qgnn.tasks import Regression, Task
+from qgnn.tasks import TASKS, Regression, Task
 
 
 @dataclass(frozen=True, eq=False)
 class Samples(Dataset):
-    """Inputs, a (samples, features) tensor or molecules, with their (samples,) targets.
+    """Inputs, a (samples, features) tensor or molecules, with (samples,) or (samples, targets) targets.
 
     An item or a batch is an ``(inputs, targets)`` pair, or for molecules a PyG object with ``y``.
 
@@ -53,7 +53,7 @@ class Samples(Dataset):
     def __getitem__(self, index: int) -> Any:
         if isinstance(self.inputs, Molecules):
             graph = as_graph(*self.inputs.arrays(range(len(self))[index]))
-            graph.y = self.targets[index].reshape(1)
+            graph.y = self.targets[index].unsqueeze(0)
             return graph
         return self.inputs[index], self.targets[index]
 
@@ -81,8 +81,10 @@ def sample_count(inputs: Any) -> int:
 
 
 def declared_task(owner: object) -> Task | None:
-    """The ``task`` of a datamodule or a model. A user's own may mean something else by that name."""
+    """The ``task`` of a datamodule or a model, or the one that it names. A user's may mean something else."""
     task = getattr(owner, "task", None)
+    if isinstance(task, str) and task in TASKS:
+        return Task.named(task)
     return task if isinstance(task, Task) else None
 
 

@@ -17,6 +17,7 @@ class Scaling:
     A column that is constant in training tells the model nothing, so it maps to 0 whatever its value.
     With ``clip``, a feature beyond its range is held at the edge, since an angle would wrap around.
     ``categories`` has the labels of each category column, whose indicators are the last of the ``features``.
+    ``column_order`` then has all input columns as the file had them.
     """
 
     features: list[str]
@@ -26,6 +27,7 @@ class Scaling:
     target_high: float | list[float]
     clip: bool = False
     categories: dict[str, list[str]] = field(default_factory=dict)
+    column_order: list[str] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -37,14 +39,18 @@ class Scaling:
 
     def refit(self, features: np.ndarray, targets: np.ndarray, task: Task) -> Self:
         """The scaling of other rows of the same columns."""
-        return replace(
-            self.fit(self.features, features, targets, self.clip, task), categories=self.categories
-        )
+        ranges = self.fit(self.features, features, targets, self.clip, task)
+        return replace(ranges, categories=self.categories, column_order=self.column_order)
+
+    @property
+    def columns(self) -> list[str]:
+        """The file's input columns."""
+        return self.column_order or self.features
 
     @property
     def number_columns(self) -> list[str]:
         """The ``features`` that are columns of the file."""
-        return self.features[: len(self.features) - sum(map(len, self.categories.values()))]
+        return [name for name in self.columns if name not in self.categories]
 
     @property
     def edges(self) -> np.ndarray:
@@ -66,6 +72,15 @@ class Scaling:
     def outside(self, features: np.ndarray) -> np.ndarray:
         """Whether each of the (rows, features) values lies beyond the training range."""
         return (features < self.feature_low) | (features > self.feature_high)
+
+    def outside_columns(self, features: np.ndarray) -> np.ndarray:
+        """(rows, columns): whether a number is beyond its range, or a category is none of the known ones."""
+        start = len(self.number_columns)
+        found = dict(zip(self.number_columns, self.outside(features).T, strict=False))
+        for name, labels in self.categories.items():
+            found[name] = ~features[:, start : start + len(labels)].any(axis=1)
+            start += len(labels)
+        return np.column_stack([found[name] for name in self.columns])
 
     def scale_targets(self, targets: np.ndarray) -> np.ndarray:
         return (targets - self._target_centre) / self.target_radius if self._moves_targets else targets

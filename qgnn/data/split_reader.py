@@ -1,24 +1,27 @@
 """Whole splits of any datamodule, or of the loaders that a trainer was given."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.utilities.model_helpers import is_overridden
+from pytorch_lightning.utilities.seed import isolate_rng
 from torch.utils import data
 
 from qgnn.data.batches import EVALUATION_BATCH, Batches, by_member, unpack
 from qgnn.data.datamodule import SPLITS, Split, SplitDataModule
-from qgnn.data.history import History
+from qgnn.data.history import HISTORY, History
 from qgnn.data.molecules import Molecules
 from qgnn.data.samples import Samples, declared_task
 from qgnn.data.scaling import Scaling
 from qgnn.errors import InputError
 from qgnn.internals.of_lightning import given_loaders, to_model_device
-from qgnn.tasks import Regression, Task
+from qgnn.tasks import Classification, Regression, Task
 
 Source = pl.Trainer | pl.LightningDataModule
 _RESAMPLING = (data.RandomSampler, data.DistributedSampler, data.WeightedRandomSampler)
@@ -41,9 +44,34 @@ class SplitReader:
     def all_samples(self) -> dict[Split, Samples]:
         return {split: samples for split in SPLITS if (samples := self.samples(split))}
 
-    @property
+    @cached_property
     def task(self) -> Task:
-        return next((samples.task for samples in map(self.samples, SPLITS) if samples), Regression())
+        """The data's. Where a user's data leaves it open, the trainer's module has a say."""
+        first = next(filter(None, map(self.samples, SPLITS)), None)
+        if first is None:
+            return Regression()
+        module = getattr(self._source, "lightning_module", None)
+        declared = declared_task(self._datamodule)
+        is_open = not declared.n_outputs if declared else type(first.task) is Regression
+        if module is None or first.keys is not None or not is_open:
+            return first.task
+        if hasattr(type(module), HISTORY):
+            history = getattr(module, HISTORY)
+            return (
+                history.task
+                if history and not (declared and declared.name != history.task.name)
+                else first.task
+            )
+        declared = declared or declared_task(module)
+        has_labels = first.targets.ndim == 1 and not first.targets.is_floating_point()
+        if declared == Classification() or (declared is None and has_labels):
+            # A split may lack a class, so the module's outputs count them.
+            with undisturbed(module):
+                inputs = unpack(to_model_device(self._source, first.take(np.arange(1)).as_batch()))[0]
+                count = module(inputs).numel()
+            if count > 1 or declared:
+                return Classification(tuple(map(str, range(max(count, 2)))))
+        return declared.for_encoded(first.targets.numpy(force=True)) if declared else first.task
 
     def rows(self, split: Split) -> np.ndarray:
         """(members, n) rows of ``samples(split)``, or (1, n) if all members see the same."""
@@ -83,7 +111,9 @@ class SplitReader:
     def history(self) -> History:
         """What a model that trains on these splits has to remember."""
         if self._is_ours:
-            return self._datamodule.history()
+            history = self._datamodule.history()
+            is_complete = history.task.as_dict() == self.task.as_dict()
+            return history if is_complete else replace(history, task=self.task)
         splits = self.all_samples()
         rows: dict[str, Any] = {name: found.keys for name, found in splits.items() if found.keys is not None}
         return History(next(iter(splits.values())).scaling, rows, self.task)
@@ -107,17 +137,38 @@ class SplitReader:
 
 def samples_of(source: Source, split: Split) -> Samples | None:
     """A split of any datamodule, or of the loaders that a trainer was given. None if there is none."""
+    samples, task = _read(source, split), declared_task(getattr(source, "datamodule", source))
+    if not samples:
+        return samples
+    task = task if task and task.name != samples.task.name else samples.task
+    # Classes that are still to be counted are those of the training rows.
+    basis = samples if task.n_outputs or split == "train" else _read(source, "train") or samples
+    task = task.for_encoded(basis.targets.numpy(force=True))
+    return samples if task is samples.task else replace(samples, task=task)
+
+
+@contextmanager
+def undisturbed(model: torch.nn.Module) -> Iterator[None]:
+    """Evaluation mode, leaving every module's mode and the global random generators as they were."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        with isolate_rng(include_cuda=torch.cuda.is_initialized()), torch.no_grad():
+            yield
+    finally:
+        for module, training in modes:
+            module.training = training
+
+
+def _read(source: Source, split: Split) -> Samples | None:
     datamodule = getattr(source, "datamodule", source)
     if isinstance(datamodule, SplitDataModule):
         if source is not datamodule:
             datamodule.follow_trainer()
-        samples = datamodule.samples(split)
-    else:
-        # Making and reading a loader draws from torch's global generator, which training also uses.
-        with torch.random.fork_rng(devices=[]):
-            samples = _gathered(_loader(source, split))
-    task = declared_task(datamodule)
-    return replace(samples, task=task) if samples and task and task.name != samples.task.name else samples
+        return datamodule.samples(split)
+    # Making and reading a loader draws from torch's global generator, which training also uses.
+    with torch.random.fork_rng(devices=[]):
+        return _gathered(_loader(source, split))
 
 
 def _loader(source: Source, split: Split) -> Any:

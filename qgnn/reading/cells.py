@@ -14,6 +14,12 @@ _SMALL_WHOLE = re.compile(r"[+-]?\d{1,3}", re.ASCII)
 _LONGEST_NUMBER = 400
 
 
+class NotANumberError(InputError):
+    """Text in a ``column`` of numbers."""
+
+    column = ""
+
+
 def is_number(text: str) -> bool:
     """Whether the text is a number, with either decimal mark."""
     return len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(_tidy(text)) is not None
@@ -73,8 +79,10 @@ def to_number(column: str, text: str, decimal: str) -> float:
     if not number:
         raise InputError(f"column {column!r} is empty")
     if not is_number(number):
-        fault = "which is not a plain number"
-    elif ("," if decimal == "." else ".") in number:
+        error = NotANumberError(f"column {column!r} holds {shorten(text)!r}, which is not a plain number")
+        error.column = column
+        raise error
+    if ("," if decimal == "." else ".") in number:
         fault = f"but the decimal mark of this file is {decimal!r}"
     elif abs(value := float(number.replace(",", "."))) > LARGEST_VALUE:
         fault = f"which is beyond ±{LARGEST_VALUE:g}"

@@ -4,17 +4,22 @@ import gzip
 import io
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from qgnn.errors import InputError
-from qgnn.reading.cells import decimal_mark, shorten, to_number
+from qgnn.reading.cells import decimal_mark, is_number, shorten, to_number
+from qgnn.reading.labels import holds_words, tidy_label, to_label
 
 _LONGEST_LINE = 1_000_000
+_TELLING_ROWS = 200
+"""A column that starts with so many numbers is one of numbers, and is not read again to find out."""
 
 
 class Row(NamedTuple):
@@ -82,8 +87,6 @@ class TableReader:
     def numbers(self, names: Sequence[str]) -> Callable[[Row], list[float]]:
         """A function that checks a row and gives its values in these columns."""
         positions = [self.column(name) for name in names]
-        if len(set(positions)) < len(positions):
-            raise InputError(f"the features and the target must be different columns; got {listed(names)}")
         rows = ((self.place(row.number), row.cells) for row in self.rows())
         decimal = self.file_format.decimal or decimal_mark(rows, positions, self.usual_decimal)
 
@@ -92,6 +95,26 @@ class TableReader:
             return [to_number(self.columns[i], row.cells[i], decimal) for i in positions]
 
         return values
+
+    def labels(self, names: Sequence[str], are_classes: bool = False) -> Callable[[Row], tuple[str, ...]]:
+        """A function that gives a checked row's labels in these columns."""
+        positions = [self.column(name) for name in names]
+        return lambda row: tuple(to_label(self.columns[i], row.cells[i], are_classes) for i in positions)
+
+    def word_columns(self, names: Sequence[str]) -> dict[str, Counter[str]]:
+        """Those of these columns that hold words and not numbers, with how often each cell occurs."""
+        first = list(islice(self.rows(), _TELLING_ROWS))
+        positions = {name: self.column(name) for name in names}
+        counts = {
+            name: Counter[str]()
+            for name, i in positions.items()
+            if not all(is_number(row.cells[i]) for row in first if i < len(row.cells))
+        }
+        for row in self.rows() if counts else ():
+            for name, own in counts.items():
+                if positions[name] < len(row.cells):
+                    own[tidy_label(row.cells[positions[name]])] += 1
+        return {name: own for name, own in counts.items() if holds_words(own)}
 
     def place(self, row_number: int) -> str:
         return f"{self.path}, row {row_number}"

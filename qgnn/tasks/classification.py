@@ -76,15 +76,31 @@ class Classification(Task, name="classification"):
             )
         return replace(self, classes=tuple(classes))
 
+    def for_encoded(self, targets: np.ndarray) -> Self:
+        if self.classes:
+            return self
+        labels = np.unique(targets)
+        if len(labels) > 1 and not np.array_equal(labels, np.arange(len(labels))):
+            raise InputError(
+                "a datamodule's training labels must be 0, 1, 2 and so on, with none left out; "
+                f"got {listed([f'{label:g}' for label in labels], 10)}"
+            )
+        return self.fit(targets.astype(np.int64))
+
     def encode(self, targets: np.ndarray) -> np.ndarray:
-        positions = {label_key(label): position for position, label in enumerate(self.classes)}
-        labels = list(map(str, targets.tolist()))
-        for label in labels:
-            if label_key(label) not in positions:
-                raise InputError(
-                    f"the class {listed([label])} is in no training row; those hold {listed(self.classes)}"
-                )
-        return np.array([positions[label_key(label)] for label in labels], np.int64)
+        return np.array([self.position(str(label)) for label in targets.tolist()], np.int64)
+
+    def position(self, label: str) -> int:
+        """Of a label among the ``classes``, whatever its letter case and spacing."""
+        if (position := self._positions.get(label_key(label))) is None:
+            raise InputError(
+                f"the class {listed([label])} is in no training row; those hold {listed(self.classes)}"
+            )
+        return position
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {label_key(label): position for position, label in enumerate(self.classes)}
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return np.asarray(targets).astype(np.int64)

@@ -67,6 +67,17 @@ class Regression(Task, name="regression"):
             return self
         return replace(self, targets=tuple(map(str, range(targets.shape[1]))))
 
+    def for_encoded(self, targets: np.ndarray) -> Self:
+        return Regression.fit(self, targets)
+
+    def check_outputs(self, count: int) -> None:
+        if count > self.n_outputs == 1:
+            raise InputError(
+                f"regression needs 1 output a sample; the model gives {count}. "
+                "If the targets are classes, set data.task to classification"
+            )
+        super().check_outputs(count)
+
     def target_range(self, encoded: np.ndarray) -> tuple[Any, Any]:
         return encoded.min(axis=0).astype(float).tolist(), encoded.max(axis=0).astype(float).tolist()
 

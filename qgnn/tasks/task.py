@@ -89,6 +89,10 @@ class Task:
         """The task for these training targets, which are as the file has them."""
         return self
 
+    def for_encoded(self, targets: np.ndarray) -> Self:
+        """The task for a user's datamodule, whose targets are already as the model takes them."""
+        return self
+
     def encode(self, targets: np.ndarray) -> np.ndarray:
         """The file's targets as numbers, (samples,) or (samples, targets)."""
         return targets

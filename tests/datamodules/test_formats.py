@@ -96,8 +96,8 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(write, tmp_path, n
         predict(write(content, name), tmp_path / "out.csv")
 
 
-@pytest.mark.parametrize(("last", "advised"), [("3,c,4", False), ("3,4,4", True)])
+@pytest.mark.parametrize(("last", "advised"), [("3,3 kg,4", False), ("3,4,4", True)])
 def test_dropping_is_advised_only_if_it_would_leave_a_row(write, last, advised):
     with pytest.raises(InputError, match="row 2: column 'note'") as refusal:
-        TableDataModule(write(f"x,note,y\n1,a,2\n2,b,3\n{last}\n"), "y").samples("train")
+        TableDataModule(write(f"x,note,y\n1,1 kg,2\n2,2 kg,3\n{last}\n"), "y").samples("train")
     assert ("drop_invalid" in str(refusal.value)) == advised

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from datamodules import SmilesDataModule, TableDataModule
-from qgnn.data import Scaling
+from qgnn.data import History, Scaling
 from qgnn.errors import InputError
 
 
@@ -14,7 +14,7 @@ class Difference(torch.nn.Module):
     """Predicts 100 + 10 (a - b) in original units."""
 
     input_kind = "table"
-    scaling = Scaling(["a", "b"], [0, 0], [np.pi, np.pi], 90, 110)
+    qgnn_history = History(Scaling(["a", "b"], [0, 0], [np.pi, np.pi], 90, 110))
 
     def forward(self, x):
         return x[:, 0] - x[:, 1]
@@ -22,7 +22,7 @@ class Difference(torch.nn.Module):
 
 class AtomCount(torch.nn.Module):
     input_kind = "molecules"
-    scaling = None
+    qgnn_history = None
 
     def problems(self, molecules):
         return ["too large for the model" if size > 4 else None for size in molecules.sizes]

@@ -94,8 +94,8 @@ def test_a_bad_molecule_names_its_row_and_is_dropped_only_on_request(write, capl
 
 
 def test_a_text_column_is_refused_with_the_setting_that_avoids_it(write):
-    with pytest.raises(InputError, match=r"row 2: column 'note' holds 'ok'.*data.features.*data.group"):
-        TableDataModule(write("a,note,y\n1,ok,2\n"), "y").samples("train")
+    with pytest.raises(InputError, match=r"'note' holds 2 different texts.*data.features.*data.group"):
+        TableDataModule(write("a,note,y\n1,ok,2\n2,fine,3\n"), "y").samples("train")
 
 
 def test_a_sample_knows_its_row(write):

@@ -20,7 +20,8 @@ from qgnn.runs.config.importing import import_from_current_folder, with_clashes_
 _MODE = "qgnn"
 _MOST_READINGS = 10
 _LONGEST_MESSAGE = 1000
-_NAME = (str, str | None)
+_NAME_OR_NAMES = str | list[str] | None
+_NAME = (str, str | None, _NAME_OR_NAMES)
 _NAMES = (list[str], list[str] | None, Sequence[str], Sequence[str] | None)
 _CLASS_SETTING = re.compile(
     r"(model|data)\.(?:init_args\.)?(?!(?:help|class_path|init_args|dict_kwargs)$)(\w+)"
@@ -63,8 +64,12 @@ class Parser(LightningArgumentParser):
         """Gives each ``Word`` its sense, here where the setting's type is known."""
         hint = getattr(action, "_typehint", None)
         if hint in _NAME and isinstance(value, str) and value != "null":
-            return str(value)
-        if hint in _NAMES and isinstance(value, list):
+            # Where either will do, [a,b] is a list and [eV] is a name.
+            names = load_flag(value, "a flag") if hint == _NAME_OR_NAMES else None
+            if not isinstance(names, list) or len(names) < 2:
+                return str(value)
+            value = names
+        if hint in (*_NAMES, _NAME_OR_NAMES) and isinstance(value, list):
             value = [str(item) if isinstance(item, Word) else item for item in value]
         elif (
             hint in _NAMES

@@ -1,0 +1,92 @@
+"""A trained model as a function from rows in the user's units to predictions in them."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datamodules.records import Columns, Record, packed
+from qgnn.data import History, Molecules, take
+from qgnn.data.history import HISTORY
+from qgnn.data.precision import cast_batch, network_dtype
+from qgnn.data.samples import model_inputs
+from qgnn.data.split_reader import undisturbed
+from qgnn.errors import InputError
+from qgnn.reading.reader import Row
+
+CHUNK = 512
+
+
+class Result(NamedTuple):
+    """A row's ``values`` in the predictor's ``outputs``, or the ``reason`` for none."""
+
+    values: Sequence[Any] = ()
+    reason: str = ""
+    outside_range: str = ""
+
+
+class Predictor:
+    """A qgnn model, or any module that has the history of one of our datamodules.
+
+    Attributes:
+        input_kind: "table" or "molecules".
+        columns: the columns that the model was trained on, if it knows them.
+        outputs: the names of the columns that it adds.
+    """
+
+    def __init__(self, model: Any) -> None:
+        history = getattr(model, HISTORY, None)
+        if history is None and not hasattr(model, "input_kind"):
+            raise InputError(
+                f"this {type(model).__name__} was not trained on one of qgnn's datamodules, "
+                "so its columns, scaling and classes are unknown"
+            )
+        if getattr(model, "stacked", False):
+            raise InputError("a stack makes no single prediction; take one model with member(index)")
+        history = history or History(None)
+        self._model, self._task, self._scaling = model, history.task, history.scaling
+        self.columns = Columns.of(history)
+        self.input_kind = getattr(model, "input_kind", "table" if self.columns.features else "molecules")
+        self.outputs = list(self._task.prediction_columns(np.zeros((1, self._task.n_outputs))))
+
+    def results(self, parse: Callable[[Row], Record], rows: Sequence[Row]) -> list[Result]:
+        results, records = {}, {}
+        for row in rows:
+            try:
+                records[row.number] = parse(row)
+            except InputError as error:
+                results[row.number] = Result(reason=str(error))
+        if records:
+            results.update(zip(records, self._predicted(list(records.values())), strict=True))
+        return [results[row.number] for row in rows]
+
+    def _predicted(self, records: list[Record]) -> list[Result]:
+        scaling, values = self._scaling, packed(records, self._scaling)
+        inputs = model_inputs(values, scaling)
+        has_limits = isinstance(inputs, Molecules) and hasattr(self._model, "problems")
+        problems = self._model.problems(inputs) if has_limits else [None] * len(records)
+        results = [Result(reason=problem or "the model's output is not finite") for problem in problems]
+        usable = np.flatnonzero([problem is None for problem in problems])
+        if not len(usable):
+            return results
+        outputs = self._outputs(take(inputs, usable)).reshape(len(usable), -1)
+        self._task.check_outputs(outputs.shape[1])
+        outputs = scaling.unscale_targets(outputs) if scaling else outputs
+        finite = np.isfinite(outputs).all(axis=1)
+        columns = [column.tolist() for column in self._task.prediction_columns(outputs[finite]).values()]
+        outside = scaling.outside_columns(np.asarray(values)) if scaling and scaling.features else None
+        for row, *own in zip(usable[finite], *columns, strict=True):
+            beyond = () if outside is None else compress(self.columns.features, outside[row])
+            results[row] = Result(own, "", ", ".join(beyond))
+        return results
+
+    def _outputs(self, inputs: Any) -> np.ndarray:
+        model = self._model
+        if not hasattr(type(model), HISTORY):
+            inputs = inputs.collate() if isinstance(inputs, Molecules) else inputs
+            inputs = cast_batch(inputs, network_dtype(model))
+        if not isinstance(inputs, Molecules):
+            inputs = inputs.to(getattr(model, "device", "cpu"))
+        with undisturbed(model):
+            return model(inputs).double().numpy(force=True)
