@@ -29,7 +29,10 @@ def jacobian_moments(model: Members, splits: SplitReader, spectra: bool) -> dict
     ``eigenvalues`` is (members, min(n, q)); ``circuit_eigenvalues`` comes from the circuit's columns alone.
     """
     samples, members = splits.size("train"), model.count
-    if members == 1 or 8 * members * samples * model.parameter_count <= _STACK_BYTES:
+    if (
+        members == 1
+        or 8 * members * samples * splits.task.n_effective_outputs * model.parameter_count <= _STACK_BYTES
+    ):
         return _moments(model, splits, None, spectra)
     parts = [_moments(model.solo(member), splits, member, spectra) for member in range(members)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -37,14 +40,15 @@ def jacobian_moments(model: Members, splits: SplitReader, spectra: bool) -> dict
 
 def _moments(model: Members, splits: SplitReader, member: int | None, spectra: bool) -> dict[str, np.ndarray]:
     members, samples, parameters = model.count, splits.size("train"), model.parameter_count
-    chunk_samples = min(_MOST_CHUNK_SAMPLES, 1 + _CHUNK_BYTES // (8 * members * parameters))
+    outputs = splits.task.n_effective_outputs
+    chunk_samples = min(_MOST_CHUNK_SAMPLES, 1 + _CHUNK_BYTES // (8 * members * outputs * parameters))
     # JᵀJ and JJᵀ share their non-zero eigenvalues. A tall J adds into JᵀJ batch by batch; a wide one is kept.
-    tall = samples > parameters
+    tall = samples * outputs > parameters
     squares = torch.zeros(members, parameters, dtype=torch.float64, device=model.module.device)
-    held = squares.new_zeros(members, min(samples, parameters) if spectra else 0, parameters)
+    held = squares.new_zeros(members, min(samples * outputs, parameters) if spectra else 0, parameters)
     start = 0
     for inputs, _, rows in splits.batches("train", member, chunk_samples):
-        chunk = model.jacobians(inputs, rows).detach().double()
+        chunk = model.jacobians(inputs, rows, splits.task).detach().double().flatten(1, 2)
         squares += torch.linalg.vector_norm(chunk, dim=1).square()
         if spectra and tall:
             held.baddbmm_(chunk.mT, chunk)

@@ -9,6 +9,7 @@ from typing import Any
 from qgnn.safe_noise import allow_noise_in_checkpoints
 
 _HOMES = {
+    "HybridNetwork": "qgnn.models",
     "InputError": "qgnn.errors",
     "Noise": "qgnn.noise",
     "NoisyTorchLayer": "qgnn.layer",

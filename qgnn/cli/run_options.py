@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--config",
         action="append",
         default=[],
-        help="a YAML file, or diabetes, qm9_ha8, pcqm4mv2_ha9, table or smiles; may be repeated",
+        help="a YAML file, or diabetes, qm9_ha8, pcqm4mv2_ha9, table, hybrid or smiles; may be repeated",
     )
     parser.add_argument(
         "--ckpt_path",

@@ -6,13 +6,16 @@ from qgnn.models.derivatives.slopes import error_probabilities, noise_jacobian, 
 from qgnn.models.derivatives.surrogate import NoiseOrders, noise_orders, surrogate_dimension
 from qgnn.models.drawing import draw
 from qgnn.models.gnn import QuantumGNN
+from qgnn.models.hybrid import HybridNetwork
 from qgnn.models.members import Members, jacobian, members_of
 from qgnn.models.regressor import QuantumRegressor
-from qgnn.models.stacking import stack, stack_on
+from qgnn.models.stacking import CannotStack, stack, stack_on
 from qgnn.models.storage.checkpointed import parse_checkpoint
 from qgnn.models.storage.saved_code import SavedCode, add_code
 
 __all__ = [
+    "CannotStack",
+    "HybridNetwork",
     "Members",
     "NoiseOrders",
     "QuantumCircuitModel",

@@ -83,14 +83,20 @@ class DataAwareModel(StackableModel):
         if history is None:
             history = reader.history()
             self._resize(self.sizes_for(splits), history.task)
-            if "train" in splits and isinstance(last := getattr(self, self.stages[-1], None), Readout):
-                last.start_at(self.task.start_bias(reader.targets("train").flatten(0, 1)))
+            if "train" in splits:
+                self.check_fits(splits["train"].inputs, partial(reader.origin, "train"))
+                self.start_from(reader)
         elif fitting:
             history = history.followed_by(reader.history())
         for split, samples in splits.items():
             self.check_fits(samples.inputs, partial(reader.origin, split))
         reader.check(history)
         self.qgnn_history = history
+
+    def start_from(self, reader: SplitReader) -> None:
+        """Sets the starting values that depend on the training split."""
+        if isinstance(last := getattr(self, self.stages[-1], None), Readout):
+            last.start_at(self.task.start_bias(reader.targets("train").flatten(0, 1)))
 
     def memory(self) -> dict[str, Any]:
         """What the model has taken from its data, as plain data and tensors."""
@@ -108,8 +114,8 @@ class DataAwareModel(StackableModel):
             for name, value in sizes.items()
             if name in self._open_sizes and value not in (None, self.hparams[name])
         }
-        outputs, self.task = self.task.n_outputs, task
-        if not changes and outputs == task.n_outputs:
+        head, self.task = _head_for(self.task), task
+        if not changes and head == _head_for(task):
             return
         if self.stacked:
             raise InputError("adapt each model to its data before stacking them")
@@ -128,6 +134,11 @@ class DataAwareModel(StackableModel):
         self.to(self.device)
         if optimizer := cli_optimizer(self):
             optimizer.param_groups[0]["params"] = list(self.parameters())
+
+
+def _head_for(task: Task) -> tuple[int, bool]:
+    """All that ``build`` may take from the task."""
+    return task.n_outputs, isinstance(task, Regression)
 
 
 def _add_memory(model: DataAwareModel, state: Any, prefix: str, metadata: dict[str, Any]) -> None:

@@ -1,12 +1,14 @@
 """The paper's quantum graph neural network."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 
+from qgnn.compiler.placement import Placed
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules, Samples, Split
 from qgnn.errors import InputError, check_choice, check_integer
@@ -43,7 +45,7 @@ class QuantumGNN(QuantumModel):
         scaling: of the training targets. Filled in by the first fit, and restored from a checkpoint.
 
     Example:
-        A batch of graphs gives (molecules,) predictions, in the units that its datamodule serves.
+        A batch of graphs gives (molecules,) outputs, or (molecules, outputs) if the task has several.
 
         >>> from datamodules import featurize
         >>> QuantumGNN(n_qubits=3)(featurize("CCO")).shape
@@ -100,9 +102,8 @@ class QuantumGNN(QuantumModel):
         }
         self.circuit = MoleculeLayer(architecture, start, settings["backend"], settings["shots"])
         outputs = len(elements) if n_qubits is None else 2**n_qubits
-        self.readout = Readout(
-            [outputs, HIDDEN_UNITS, 1] if settings["readout"] == "mlp" else [outputs, 1], rng
-        )
+        hidden = [HIDDEN_UNITS] * (settings["readout"] == "mlp")
+        self.readout = Readout([outputs, *hidden, self.task.n_outputs], rng)
         self._most_atoms = n_qubits or _MOST_LOCAL_ATOMS
         self._is_unknown = ~np.isin(np.arange(len(_symbols())), elements)
 
@@ -149,7 +150,7 @@ class QuantumGNN(QuantumModel):
         if rows is None:
             rows = np.arange(len(molecules))[None].repeat(members, 0)
         if not rows.size:
-            return parameters["readout.bias0"].new_empty(*rows.shape, 1)
+            return parameters["readout.bias0"].new_empty(*rows.shape, self.task.n_outputs)
         # All probabilities of a large batch on many wires would not fit in memory.
         step = max(1, _OUTPUTS_AT_ONCE // members >> (self.circuit.architecture.n_qubits or 0))
         if rows.shape[1] > step:
@@ -161,12 +162,24 @@ class QuantumGNN(QuantumModel):
         readout = part(parameters, "readout.")
         arguments = part(parameters, "circuit."), molecules, rows, noise, sampler
         if self.circuit.architecture.is_local:
-            return (
-                self.circuit.evaluate_molecules(*arguments, readout["weight0"]) + readout["bias0"][..., None]
-            )
-        if self.readout.depth == 1 and self.circuit.can_apply_readout(noise, sampler):
+            return self._pooled(*arguments[:4], readout["weight0"]) + readout["bias0"].unsqueeze(-2)
+        if self.readout.depth == self.task.n_outputs == 1 and self.circuit.can_apply_readout(noise, sampler):
             return self.circuit.evaluate_molecules(*arguments, None, (readout["weight0"], readout["bias0"]))
         return self.readout(readout, self.circuit.evaluate_molecules(*arguments, None), squeeze=False)
+
+    def _pooled(
+        self, weights: Parameters, molecules: Molecules, rows: Any, noise: StackNoise, pooling: torch.Tensor
+    ) -> torch.Tensor:
+        """The engine sums over the atoms with one weight an element, so each output needs its own run."""
+        outputs = []
+        for own in pooling.split(1, -2) if self.task.n_outputs > 1 else [pooling]:
+            outputs.append(self.circuit.evaluate_molecules(weights, molecules, rows, noise, None, own))
+            if noise.probe is not None and not torch.is_grad_enabled():
+                noise = replace(noise, probe=None)  # The locations have been counted.
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, 2)
+
+    def placed_circuits(self, inputs: Any) -> list[Placed]:
+        return super().placed_circuits(inputs)[:1]
 
     def example_inputs(self) -> Molecules:
         """Two bonded atoms of the first element."""

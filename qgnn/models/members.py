@@ -12,6 +12,7 @@ from qgnn.data import SplitReader, by_member, sample_count
 from qgnn.errors import InputError
 from qgnn.models.base import QuantumModel
 from qgnn.models.derivatives.gradients import gradients_in_turn, per_sample_gradients
+from qgnn.tasks import Regression, Task
 
 
 class Members:
@@ -41,9 +42,9 @@ class Members:
             )
         return by_member(outputs.reshape(sample_count(inputs), -1), rows, 1)
 
-    def jacobians(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
-        """The gradient of each prediction, (members, samples, parameters)."""
-        return by_member(gradients_in_turn(self.module, self.trainable, inputs), rows, 1)
+    def jacobians(self, inputs: Any, rows: np.ndarray | None, task: Task) -> torch.Tensor:
+        """The gradient of each of the task's effective outputs, (members, samples, outputs, parameters)."""
+        return by_member(gradients_in_turn(self.module, self.trainable, inputs, task), rows, 1)
 
     def noisy_locations(self, splits: SplitReader) -> np.ndarray | None:
         """(members,) the mean g over the training set, if it is known."""
@@ -80,12 +81,14 @@ class _QuantumMembers(Members):
     def predict(self, inputs: Any, rows: np.ndarray | None) -> torch.Tensor:
         return self.module.outputs(inputs, rows)
 
-    def jacobians(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
+    def jacobians(self, inputs: Any, rows: np.ndarray | None, task: Task) -> torch.Tensor:
         rows = np.tile(np.arange(sample_count(inputs)), (self.count, 1)) if rows is None else rows
         if not self.module.bypasses_evaluate():
             lines = np.arange(len(rows))
-            return per_sample_gradients(self.module, lines, inputs, rows, self.module.stack_noise)
-        return torch.cat([Members.jacobians(self.solo(k), inputs, own[None]) for k, own in enumerate(rows)])
+            return per_sample_gradients(self.module, lines, inputs, rows, self.module.stack_noise, task)
+        return torch.cat(
+            [Members.jacobians(self.solo(k), inputs, own[None], task) for k, own in enumerate(rows)]
+        )
 
     def noisy_locations(self, splits: SplitReader) -> np.ndarray | None:
         counts = [
@@ -107,14 +110,14 @@ def members_of(module: torch.nn.Module) -> Members:
 
 
 def jacobian(model: torch.nn.Module, inputs: Any) -> torch.Tensor:
-    """J[a, i] = ∂ model(inputs)[a] / ∂θᵢ, (samples, parameters), for any module with one output a sample.
+    """J[a, i] = ∂ model(inputs)[a] / ∂θᵢ of any module: (samples, parameters).
 
     Columns follow the trainable ``model.parameters()``. Shots are ignored, and ``.grad`` is left alone.
-    A stack gives (members, samples, parameters).
+    Several outputs give (samples, outputs, parameters), and a stack puts a member axis first.
 
     Example:
         >>> jacobian(torch.nn.Linear(2, 1), torch.tensor([[3.0, 4.0]]))
         tensor([[3., 4., 1.]])
     """
-    jacobians = members_of(model).jacobians(inputs)
+    jacobians = members_of(model).jacobians(inputs, None, Regression()).squeeze(2)
     return jacobians if getattr(model, "stacked", False) else jacobians[0]

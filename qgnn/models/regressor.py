@@ -13,11 +13,12 @@ from qgnn.models.base import QuantumModel
 from qgnn.models.readouts import Readout
 from qgnn.models.tables import check_table
 from qgnn.noise import Noise
+from qgnn.tasks import Regression
 
 _MOST_FEATURES, _MOST_QUBITS, _MOST_LAYERS = 1000, 64, 1000
 
 
-def reuploading_circuit(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
+def _reupload(inputs: torch.Tensor, weights: torch.Tensor) -> range:
     """Each layer encodes every feature, couples the ring, and turns each wire. ``weights`` is (layers, 2n).
 
     Features go to the even wires, then the odd ones. Those beyond the n-th start again from wire 0 about the
@@ -34,11 +35,22 @@ def reuploading_circuit(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
             qml.IsingXX(angles[i], [i, (i + 1) % n])
         for i in range(n):
             qml.RY(angles[n + i], i)
-    return qml.expval(qml.prod(*[qml.Z(i) for i in range(n)]))
+    return range(n)
+
+
+def reuploading_circuit(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
+    """⟨Z⊗…⊗Z⟩ after the layers of ``QuantumRegressor``."""
+    return qml.expval(qml.prod(*map(qml.Z, _reupload(inputs, weights))))
+
+
+def _each_wire(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
+    return [qml.expval(qml.Z(wire)) for wire in _reupload(inputs, weights)]
 
 
 class QuantumRegressor(QuantumModel):
     """Predicts ⟨Z⊗…⊗Z⟩ of a data re-uploading circuit, with no classical layer.
+
+    For classes or several targets it measures each wire's ⟨Z⟩ instead, and a linear readout follows.
 
     Args:
         n_features: None takes it from the data, and is 2 until the model has seen any.
@@ -87,13 +99,15 @@ class QuantumRegressor(QuantumModel):
         check_integer("the number of features", settings["n_features"] or 2, most=_MOST_FEATURES)
         rng = np.random.default_rng(settings["seed"])
         start = torch.from_numpy(rng.standard_normal((settings["n_layers"], 2 * settings["n_qubits"])))
+        is_bare = isinstance(self.task, Regression) and self.task.n_outputs == 1
+        function = reuploading_circuit if is_bare else _each_wire
         self.circuit = NoisyTorchLayer(
             # The device only supplies the wires, and default.mixed takes no more than 23.
-            qml.QNode(reuploading_circuit, qml.device("default.qubit", wires=settings["n_qubits"])),
+            qml.QNode(function, qml.device("default.qubit", wires=settings["n_qubits"])),
             {"weights": start.shape},
             backend=settings["backend"],
             init_method={"weights": start},
             shots=settings["shots"],
             static=True,
         )
-        self.readout = Readout([1], rng)
+        self.readout = Readout([1] if is_bare else [settings["n_qubits"], self.task.n_outputs], rng)

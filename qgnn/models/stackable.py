@@ -16,8 +16,7 @@ from qgnn.internals.of_lightning import is_in_a_run, record_hyperparameters
 from qgnn.internals.of_torch import all_parameters
 from qgnn.layer import NoisyTorchLayer
 from qgnn.layer.inspection import placed_circuits
-from qgnn.models.readouts import Readout
-from qgnn.models.stages import Parameters, call_by_member, call_method, of_member, part
+from qgnn.models.stages import MemberStage, Parameters, call_by_member, call_method, of_member, part
 from qgnn.models.tables import check_table
 from qgnn.noise import Noise
 from qgnn.noise.stack import StackNoise
@@ -58,6 +57,10 @@ class StackableModel(pl.LightningModule):
         return {name: value if self.stacked else value[None] for name, value in self.named_parameters()}
 
     @property
+    def has_circuit(self) -> bool:
+        return True
+
+    @property
     def noise(self) -> Noise:
         return self.noises[0]
 
@@ -66,7 +69,7 @@ class StackableModel(pl.LightningModule):
         self.set_members(self.seeds, [Noise.of(value)] * len(self.seeds), self.stacked)
 
     def forward(self, inputs: Any) -> torch.Tensor:
-        """(samples,) predictions in the data's scaled units, or (members, samples) from a stack."""
+        """(samples,) or (samples, outputs): logits, or scaled targets. A stack's have a member axis first."""
         predictions = self.predict_members(inputs)
         return predictions if self.stacked else predictions.squeeze(0)
 
@@ -138,10 +141,11 @@ class StackableModel(pl.LightningModule):
                     inputs = values.flatten(0, 1)
                     rows = np.arange(len(inputs)).reshape(values.shape[:2])
                 values = stage.evaluate(own, inputs, rows, noise, sampler)
-            elif isinstance(stage, Readout):
-                values = stage(own, values, squeeze=False)
+                continue
+            values = by_member(inputs.double(), rows, len(noise.variants)) if values is None else values
+            if isinstance(stage, MemberStage):
+                values = stage.of_members(own, values)
             else:
-                values = by_member(inputs.double(), rows, len(noise.variants)) if values is None else values
                 values = call_by_member(stage, self.stacked, own, values)
         return values
 
@@ -163,4 +167,6 @@ class StackableModel(pl.LightningModule):
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
         """(samples,) g, the number of places at which the noise's channel acts, or its device errs."""
+        if not self.has_circuit:
+            return np.zeros(len(inputs), int)
         return np.full(len(inputs), count_locations(self.placed_circuits(inputs)[0].operations))

@@ -15,6 +15,10 @@ from qgnn.models.base import QuantumModel
 Model = TypeVar("Model", bound=QuantumModel)
 
 
+class CannotStack(InputError):
+    """The models have state that members would have to share, so each must train alone."""
+
+
 def stack(models: Sequence[Model]) -> Model:
     """One model that trains copies of these side by side. They may differ in seed, channels and rates.
 
@@ -47,9 +51,9 @@ def _stack(models: Sequence[Model], free: set[str]) -> Model:
                 f"only single models that differ in seed and noise can be stacked; got {differing}"
             )
         if not all(map(torch.equal, model.buffers(), first.buffers())):
-            raise InputError("stacked models share their buffers, so these must be equal")
+            raise CannotStack("stacked models share their buffers, so these must be equal")
         if any(getattr(module, "track_running_stats", False) for module in model.modules()):
-            raise InputError("models that keep running statistics cannot be stacked")
+            raise CannotStack("models that keep running statistics cannot be stacked")
     joined = {
         name: torch.stack([model.get_parameter(name).detach() for model in models])
         for name, _ in first.named_parameters()

@@ -10,6 +10,14 @@ Parameters = Mapping[str, torch.Tensor]
 """By their names in a module, each with a leading member axis, which a stack of one may leave out."""
 
 
+class MemberStage(torch.nn.Module):
+    """A stage that takes all members at once by itself, which is faster than ``call_by_member``."""
+
+    def of_members(self, parameters: Parameters, values: torch.Tensor) -> torch.Tensor:
+        """(members, samples, outputs) from (members, samples, features)."""
+        raise NotImplementedError
+
+
 def part(parameters: Parameters, prefix: str) -> dict[str, torch.Tensor]:
     return {name.removeprefix(prefix): value for name, value in parameters.items() if name.startswith(prefix)}
 

@@ -16,7 +16,7 @@ from qgnn.runs.config.merging import merge, nested
 from qgnn.runs.config.run_config import RunConfig
 from qgnn.runs.config.schema import bundled_configs, find_config
 from qgnn.runs.saving.saved_run import LAST, SUMMARY, SavedRun
-from qgnn.user_code import UserCode, home_of, is_code_key, is_library, names_in, texts_in
+from qgnn.user_code import MODEL_CODE_KEYS, UserCode, home_of, is_code_key, is_library, names_in, texts_in
 
 Settings = dict[str, Any]
 _CONFIG_FOR_INPUT = {"table": "table", "molecules": "smiles"}
@@ -55,7 +55,9 @@ class CommandSettings:
 
     def printable(self) -> Settings:
         """The config, without running any code that only a stored run has named."""
-        names = [name for _, settings in self._recalled for key, name in settings if key != "model.circuit"]
+        names = [
+            name for _, settings in self._recalled for key, name in settings if key not in MODEL_CODE_KEYS
+        ]
         if not names:
             return self._parse().as_dict()
         print(f"{', '.join(names)}: not imported, so these settings are not checked.", file=sys.stderr)
@@ -96,7 +98,9 @@ class CommandSettings:
             self._recalled.append(
                 (code, [(key, name) for key, name in settings if name in kept and home_of(name) not in free])
             )
-            return _without({name for key, name in settings if key != "model.circuit"} - kept, source, final)
+            return _without(
+                {name for key, name in settings if key not in MODEL_CODE_KEYS} - kept, source, final
+            )
 
         if saved:
             self._stored = sort_out(saved.code, self._stored)

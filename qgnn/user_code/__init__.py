@@ -23,6 +23,8 @@ _LIBRARIES = sys.stdlib_module_names | {
     *("qgnn", "datamodules", "callbacks"),
     *("torch", "torch_geometric", "pytorch_lightning", "lightning_fabric", "pennylane"),
 }
+MODEL_CODE_KEYS = ("model.circuit", "model.encoder")
+"""The settings that name code which the model loads itself, and the parser does not."""
 _running: list[UserCode] = []
 
 
@@ -113,7 +115,7 @@ def names_in(config: Mapping[str, Any]) -> list[str]:
 
 
 def is_code_key(key: str) -> bool:
-    return key == "model.circuit" or key.endswith(".class_path")
+    return key in MODEL_CODE_KEYS or key.endswith(".class_path")
 
 
 def locate(module: str, first: Path | None = None) -> Path | None:

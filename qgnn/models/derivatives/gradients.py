@@ -1,4 +1,4 @@
-"""The gradient of each sample's prediction."""
+"""The gradients of each sample's outputs, as a task's ``effective_outputs`` combines them."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -8,18 +8,18 @@ import numpy as np
 import torch
 
 from qgnn.data import Molecules, sample_count, take
-from qgnn.errors import InputError
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.stackable import StackableModel
 from qgnn.noise.stack import StackNoise
+from qgnn.tasks import Task
 
 _NUMBERS_AT_ONCE = 2**23
 
 
 def gradients_in_turn(
-    model: torch.nn.Module, parameters: Sequence[torch.Tensor], inputs: Any
+    model: torch.nn.Module, parameters: Sequence[torch.Tensor], inputs: Any, task: Task
 ) -> torch.Tensor:
-    """(samples, parameters) of any module, from one backward pass a sample."""
+    """(samples, outputs, parameters) of any module, from one backward pass for each sample and output."""
     lines = []
     with torch.inference_mode(False), torch.enable_grad(), ExitStack() as exact:
         for layer in model.modules():
@@ -27,17 +27,17 @@ def gradients_in_turn(
                 exact.enter_context(layer.running_with(None, None))
         inputs = inputs.collate() if isinstance(inputs, Molecules) else inputs
         for row in np.arange(sample_count(inputs))[:, None]:
-            total = _total(model(take(inputs, row)), 1)
-            lines.append(torch.cat([part.reshape(-1) for part in _gradients(total, parameters)]))
+            outputs = task.effective_outputs(model(take(inputs, row)).reshape(-1))
+            lines.append(torch.stack([_gradients(output, parameters, ()) for output in outputs]))
     return torch.stack(lines)
 
 
 def per_sample_gradients(
-    model: StackableModel, members: np.ndarray, inputs: Any, rows: np.ndarray, noise: StackNoise
+    model: StackableModel, members: np.ndarray, inputs: Any, rows: np.ndarray, noise: StackNoise, task: Task
 ) -> torch.Tensor:
-    """(lines, samples, parameters). Line k has the k-th of the members, of the rows and of the noises.
+    """(lines, samples, outputs, parameters). Line k has the k-th of the members, rows and noises.
 
-    Each sample becomes a member with its own copy of the parameters, so one backward pass gives them all.
+    Each sample becomes a member with its own copy of the parameters, so an output takes one backward pass.
     """
     trainable = [name for name, parameter in model.named_parameters() if parameter.requires_grad]
     size = sum(parameter.numel() for parameter in model.parameters()) // len(model.seeds)
@@ -55,20 +55,14 @@ def per_sample_gradients(
             predictions = model.evaluate_members(
                 copies, inputs, own_rows.reshape(-1, 1), noise.select(line_of)
             )
-            total = _total(predictions, own_rows.size)
-            halves = [
-                torch.cat([part.reshape(*own_rows.shape, -1) for part in _gradients(half, leaves)], 2)
-                for half in ((total.real, total.imag) if total.is_complex() else (total,))
-            ]
-            chunks.append(torch.complex(*halves) if total.is_complex() else halves[0])
+            totals = task.effective_outputs(predictions.reshape(own_rows.size, -1)).sum(0)
+            chunks.append(torch.stack([_gradients(total, leaves, own_rows.shape) for total in totals], 2))
     return chunks[0] if len(chunks) == 1 else torch.cat(chunks, 1)
 
 
-def _total(predictions: torch.Tensor, samples: int) -> torch.Tensor:
-    if (outputs := predictions.numel() // samples) != 1:
-        raise InputError(f"the Jacobian needs one output a sample; the model gives {outputs}")
-    return predictions.sum()
-
-
-def _gradients(total: torch.Tensor, leaves: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
-    return torch.autograd.grad(total, leaves, retain_graph=True, materialize_grads=True)
+def _gradients(total: torch.Tensor, leaves: Sequence[torch.Tensor], shape: tuple[int, ...]) -> torch.Tensor:
+    """(*shape, parameters), from leaves whose leading axis holds ``shape``."""
+    if total.is_complex():
+        return torch.complex(_gradients(total.real, leaves, shape), _gradients(total.imag, leaves, shape))
+    parts = torch.autograd.grad(total, leaves, retain_graph=True, materialize_grads=True)
+    return torch.cat([part.reshape(*shape, -1) for part in parts], -1)

@@ -64,6 +64,12 @@ def check_surrogate(model: Any) -> None:
     """Refuses a model whose prediction is not Σ pₘ ψₘ."""
     if not isinstance(model, DataAwareModel):
         raise InputError(f"the noise-order surrogate needs a qgnn model; got {type(model).__name__}")
+    if type(model.task).loss is not Regression.loss:
+        raise InputError(f"the noise-order surrogate is for a squared error, which {model.task.name} is not")
+    if (outputs := model.task.n_outputs) != 1:
+        raise InputError(f"the noise-order surrogate is for one target; the data has {outputs}")
+    if not model.has_circuit:
+        raise InputError("the noise-order surrogate needs a circuit, and model.circuit is null")
     if model.bypasses_evaluate():
         raise InputError(
             "the noise-order surrogate expands evaluate, so it cannot follow "
@@ -77,10 +83,6 @@ def check_surrogate(model: Any) -> None:
     if not all(isinstance(stage, Readout) and stage.depth <= 1 for stage in after):
         raise InputError(
             "the noise-order surrogate needs a readout that is linear in the state, which mlp is not"
-        )
-    if type(model.task).loss is not Regression.loss or model.task.n_outputs != 1:
-        raise InputError(
-            f"the noise-order surrogate is for one squared error, which {model.task.name} is not"
         )
     if model.hparams["loss"] == "surrogate" and model.circuit.sampler:
         raise InputError("the surrogate loss is exact and cannot be sampled; leave model.shots unset")
@@ -187,8 +189,8 @@ class _Expansion:
     def derivatives(self, orders: np.ndarray) -> torch.Tensor:
         """pₘ Jₘ, (orders, samples, parameters)."""
         members = np.full(len(self._rows), self.member)
-        values = per_sample_gradients(self.model, members, self.inputs, self._rows, self._noise)
-        values = values.to(torch.complex128)
+        values = per_sample_gradients(self.model, members, self.inputs, self._rows, self._noise, Regression())
+        values = values[:, :, 0].to(torch.complex128)
         trainable = [(name, value) for name, value in self.model.named_parameters() if value.requires_grad]
         sizes = [value.numel() // len(self.model.seeds) for _, value in trainable]
         values[..., np.repeat([name == self._bias for name, _ in trainable], sizes)] = self._traces[..., None]

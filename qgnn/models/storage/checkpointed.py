@@ -14,6 +14,7 @@ from qgnn.files import ZIP_SIGNATURE, is_whole_zip
 from qgnn.internals.of_lightning import cli_class_keys, is_in_a_run, restricted_classmethod
 from qgnn.internals.of_torch import root_metadata
 from qgnn.models.data_aware import MEMORY, DataAwareModel
+from qgnn.models.named_code import NamedCode
 from qgnn.models.storage import format1
 from qgnn.models.storage.saved_code import SavedCode, add_code
 from qgnn.user_code import UserCode
@@ -26,6 +27,7 @@ class CheckpointedModel(DataAwareModel):
 
     code_settings: ClassVar[tuple[str, ...]] = ()
     """The init arguments that name a user's code, which is checked before it runs."""
+    _named: Mapping[str, NamedCode] = {}
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
@@ -35,6 +37,8 @@ class CheckpointedModel(DataAwareModel):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         add_code(checkpoint, [self._class_path], self._class_code)
+        for named in self._named.values():
+            add_code(checkpoint, [named.name], named.code)
         is_ours = self._class_path.startswith("qgnn.models.")
         class_path = f"qgnn.{type(self).__qualname__}" if is_ours else self._class_path
         checkpoint["qgnn"] = {"format": FORMAT, "class_path": class_path} | self.memory()
@@ -83,7 +87,7 @@ class CheckpointedModel(DataAwareModel):
         weights_only = weights_only is not False
         contents = parse_checkpoint(content, path, weights_only)
         saved, stored = SavedCode.of(contents, path), contents.get("hyper_parameters", {})
-        unnamed = [key for key in cls.code_settings if key in stored and key not in settings]
+        unnamed = [key for key in cls.code_settings if stored.get(key) and key not in settings]
         code = saved.recall((f"model.{key}", stored[key]) for key in unnamed)
         saved.log(code)
         with code.running():

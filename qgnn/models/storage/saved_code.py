@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.user_code import UserCode, home_of, is_code_key, is_library, locate, texts_in
+from qgnn.user_code import MODEL_CODE_KEYS, UserCode, home_of, is_code_key, is_library, locate, texts_in
 from qgnn.user_code.pinned_imports import Source
 
 _KEY = "qgnn_code"
@@ -117,7 +117,7 @@ class SavedCode:
 
 def _advice(key: str, name: str) -> str:
     flag = f"--{key.removesuffix('.class_path')}={name}"
-    keyword = f", or circuit={name!r} in load_from_checkpoint" if key == "model.circuit" else ""
+    keyword = f", or {key.removeprefix('model.')}={name!r} in load_from_checkpoint" * (key in MODEL_CODE_KEYS)
     return f"name the code to run, as the current folder sees it: {flag}{keyword}"
 
 

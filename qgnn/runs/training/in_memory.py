@@ -13,7 +13,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import SPLITS, SplitDataModule
 from qgnn.errors import InputError
-from qgnn.models import members_of
+from qgnn.models import CannotStack, members_of
 from qgnn.runs.config.importing import import_class
 from qgnn.runs.config.run_config import RunConfig
 from qgnn.runs.config.schema import MEASUREMENTS
@@ -74,13 +74,19 @@ def train_stack(
 
     outcomes: dict[int, Outcome] = {}
     with quiet_lightning(), isolate_rng(include_cuda=False):
-        stacks = _equal_sized(len(configs), datamodule)
-        for index, members in enumerate(stacks):
+        stacks, index = _equal_sized(len(configs), datamodule), 0
+        while index < len(stacks):
+            members, losses = stacks[index], LossCurve(partial(progress, index))
             own = datamodule.of_members(members) if isinstance(datamodule, SplitDataModule) else datamodule
-            trained = _train(
-                [configs[member] for member in members], own, LossCurve(partial(progress, index))
-            )
+            try:
+                trained = _train([configs[member] for member in members], own, losses)
+            except CannotStack:  # Only the built models show it, as with a user's encoder that has BatchNorm.
+                if len(members) == 1:
+                    raise
+                stacks[index : index + 1] = [[member] for member in members]
+                continue
             outcomes.update(zip(members, trained, strict=True))
+            index += 1
     return [outcomes[member] for member in range(len(configs))]
 
 

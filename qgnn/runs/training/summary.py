@@ -23,6 +23,8 @@ def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
         "n_params": model.parameter_count,
         "n_circuit_params": len(model.circuit_columns),
     }
+    if (circuit := model.circuit_columns.tolist()) != list(range(len(circuit))):
+        shared["circuit_columns"] = circuit
     if columns or model.is_quantum:
         shared |= {"n_train": splits.size("train"), "n_test": splits.size("test")}
         shared["scoring"] = splits.task.scoring.as_dict()

@@ -184,8 +184,6 @@ def adapted(model, *datamodules):
     [
         (lambda: TableDataModule(task="ranking"), "data.task.*must be one of classification, regression"),
         (lambda: adapted(classifier(), DiabetesDataModule(), SectorData()), "trained for regression"),
-        (lambda: adapted(qgnn.QuantumRegressor(), SectorData()).outputs(torch.ones(1, 2)), "needs 3 outputs"),
-        (lambda: qgnn.jacobian(adapted(classifier(), SectorData()), torch.ones(2, 2)), "one output a sample"),
         (lambda: qgnn.noise_orders(adapted(classifier(), SectorData()), torch.ones(2, 2)), "squared error"),
     ],
 )
