@@ -1,5 +1,7 @@
 """The task's metrics on each whole split, and the gap between them."""
 
+import warnings
+
 import numpy as np
 import pytorch_lightning as pl
 import torch
@@ -7,12 +9,13 @@ import torch
 from callbacks.measurement import Measurement
 from qgnn.data import SPLITS, Split, by_member
 from qgnn.errors import InputError
+from qgnn.tasks import Classification
 
 
 class GeneralizationGap(Measurement):
     """The task's metrics on the splits that exist, such as ``train_mse`` and ``test_mse``, and ``gen_gap``.
 
-    gen_gap is how much worse the test split scores than the training split, as test MSE − train MSE.
+    gen_gap is how much worse the test split scores than the training split, in MSE or cross-entropy.
     Without a test split the validation split takes its place. All are (members,), and NaN where undefined.
     """
 
@@ -36,4 +39,14 @@ class GeneralizationGap(Measurement):
         task.check_outputs(outputs.shape[2])
         if not outputs.isfinite().all():
             raise InputError(f"the model's {split} predictions are not finite; lower optimizer.lr")
+        if isinstance(task, Classification) and not members.is_quantum and _are_probabilities(outputs):
+            warnings.warn(
+                f"{type(members.module).__name__} seems to give probabilities, but its cross-entropy, "
+                "d_eff and γ take its outputs as logits. Return logits or log-probabilities from forward",
+                stacklevel=1,
+            )
         return task.member_scores(outputs, targets, self.splits.scalings(members.count))
+
+
+def _are_probabilities(outputs: torch.Tensor) -> bool:
+    return bool((outputs >= 0).all() and ((outputs.sum(2) - 1).abs() < 1e-5).all())

@@ -43,6 +43,7 @@ class Measurement(pl.Callback):
         self.epochs = frozenset(epochs or ())
         self.latest: dict[str, np.ndarray] = {}
         self.history: dict[int, dict[str, Any]] = {}
+        self._logged: dict[str, torch.Tensor] = {}
         self._measured_at: tuple[int, int] | None = None
 
     def measure(self, trainer: pl.Trainer, final: bool) -> None:
@@ -77,9 +78,16 @@ class Measurement(pl.Callback):
             self.history[done] = {"step": step, "values": values_by_name}
         defined = {logged_name(name): values[~np.isnan(values)] for name, values in scalars.items()}
         means = {name: float(values.mean()) for name, values in defined.items() if len(values)}
-        trainer.callback_metrics.update(
-            {name: torch.tensor(mean, dtype=torch.float64) for name, mean in means.items()}
-        )
+        if not members_of(trainer.lightning_module).is_quantum:
+            # What a user's module logs under one of these names may be monitored, and mean something else.
+            theirs = {
+                name
+                for name, value in trainer.callback_metrics.items()
+                if value is not self._logged.get(name)
+            }
+            means = {name: mean for name, mean in means.items() if name not in theirs}
+        self._logged |= {name: torch.tensor(mean, dtype=torch.float64) for name, mean in means.items()}
+        trainer.callback_metrics.update({name: self._logged[name] for name in means})
         for logger in trainer.loggers:
             logger.log_metrics(means, step)
 

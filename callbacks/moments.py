@@ -13,9 +13,9 @@ _MOST_CHUNK_SAMPLES = 512
 MAX_BYTES = 2**31
 
 
-def check_spectrum_size(model: Members, samples: int) -> None:
-    parameters = model.parameter_count
-    needed = 8 * min(samples, parameters) * parameters
+def check_spectrum_size(model: Members, splits: SplitReader) -> None:
+    samples, parameters = splits.size("train"), model.parameter_count
+    needed = 8 * min(_height(splits), parameters) * parameters
     if needed > MAX_BYTES:
         raise InputError(
             f"d_eff of {parameters:,} parameters on {samples:,} samples needs {needed / 2**30:.1f} GiB, "
@@ -26,16 +26,18 @@ def check_spectrum_size(model: Members, samples: int) -> None:
 def jacobian_moments(model: Members, splits: SplitReader, spectra: bool) -> dict[str, np.ndarray]:
     """``gamma``, (members, q), and with ``spectra`` the eigenvalues of JᵀJ / n, largest first.
 
-    ``eigenvalues`` is (members, min(n, q)); ``circuit_eigenvalues`` comes from the circuit's columns alone.
+    ``eigenvalues`` is (members, min(rows of J, q)); ``circuit_eigenvalues`` is of the circuit's columns.
     """
-    samples, members = splits.size("train"), model.count
-    if (
-        members == 1
-        or 8 * members * samples * splits.task.n_effective_outputs * model.parameter_count <= _STACK_BYTES
-    ):
+    members = model.count
+    if members == 1 or 8 * members * _height(splits) * model.parameter_count <= _STACK_BYTES:
         return _moments(model, splits, None, spectra)
     parts = [_moments(model.solo(member), splits, member, spectra) for member in range(members)]
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _height(splits: SplitReader) -> int:
+    """J has a row for each training sample and output."""
+    return splits.size("train") * splits.task.n_effective_outputs
 
 
 def _moments(model: Members, splits: SplitReader, member: int | None, spectra: bool) -> dict[str, np.ndarray]:
@@ -43,9 +45,9 @@ def _moments(model: Members, splits: SplitReader, member: int | None, spectra: b
     outputs = splits.task.n_effective_outputs
     chunk_samples = min(_MOST_CHUNK_SAMPLES, 1 + _CHUNK_BYTES // (8 * members * outputs * parameters))
     # JᵀJ and JJᵀ share their non-zero eigenvalues. A tall J adds into JᵀJ batch by batch; a wide one is kept.
-    tall = samples * outputs > parameters
+    tall = _height(splits) > parameters
     squares = torch.zeros(members, parameters, dtype=torch.float64, device=model.module.device)
-    held = squares.new_zeros(members, min(samples * outputs, parameters) if spectra else 0, parameters)
+    held = squares.new_zeros(members, min(_height(splits), parameters) if spectra else 0, parameters)
     start = 0
     for inputs, _, rows in splits.batches("train", member, chunk_samples):
         chunk = model.jacobians(inputs, rows, splits.task).detach().double().flatten(1, 2)
@@ -72,8 +74,8 @@ def _moments(model: Members, splits: SplitReader, member: int | None, spectra: b
 
 
 def _smaller_gram(jacobians: torch.Tensor) -> torch.Tensor:
-    samples, parameters = jacobians.shape[1:]
-    return jacobians.mT @ jacobians if samples > parameters else jacobians @ jacobians.mT
+    height, parameters = jacobians.shape[1:]
+    return jacobians.mT @ jacobians if height > parameters else jacobians @ jacobians.mT
 
 
 def _eigenvalues(gram: torch.Tensor, samples: int) -> np.ndarray:

@@ -56,7 +56,8 @@ class EffectiveDimension(_JacobianMeasurement):
     """``d_eff`` = Σⱼ λⱼ / (λⱼ + regulariser), over the ``eigenvalues`` λ of JᵀJ / n.
 
     ``d_eff_circuit`` is the same from the circuit's columns of J, for a model that has a circuit.
-    Both are (members,) numbers of directions, and the eigenvalues are (members, min(samples, parameters)).
+    Both are (members,) numbers of directions, and the eigenvalues are (members, min(rows of J, parameters)).
+    J has a row for each sample and each of the task's ``effective_outputs``.
     """
 
     def __init__(
@@ -85,7 +86,7 @@ class EffectiveDimension(_JacobianMeasurement):
         return 0 if self.surrogate else super().automatic_interval(trainer)
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        check_spectrum_size(members_of(pl_module), self.splits.size("train"))
+        check_spectrum_size(members_of(pl_module), self.splits)
         if self.surrogate:
             check_surrogate(pl_module)
 
@@ -112,7 +113,7 @@ class EffectiveDimension(_JacobianMeasurement):
 
 
 class OutputGradientNorm(_JacobianMeasurement):
-    """``gamma``, γᵢ = √(meanₐ Jₐᵢ²) as (members, parameters), and its (members,) mean ``gamma_mean``."""
+    """``gamma``, γᵢ = √(Σₐ Jₐᵢ² / n) as (members, parameters), and its (members,) mean ``gamma_mean``."""
 
     def results(self, trainer: pl.Trainer, moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {"gamma_mean": moments["gamma"].mean(axis=1), "gamma": moments["gamma"]}

@@ -13,6 +13,7 @@ data:
     target: null
     split_seed: 0
     batch_size: 32
+    clip: false
 optimizer:
   class_path: torch.optim.Adam
   init_args: {lr: 0.01}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from datamodules.formats import check_size, open_table
-from datamodules.records import Columns, Contents, Record, Source, valid_records
+from datamodules.records import Columns, Contents, Record, Source, valid_records, valid_rows
 from qgnn.errors import InputError
 from qgnn.reading.cells import NotANumberError
 from qgnn.reading.reader import FileFormat, Row, TableReader, listed
@@ -77,14 +77,10 @@ class FileSource(Source):
         return lambda row: Record("", parse(row)[0], None, "", categories(row))
 
     def unlabelled(self, columns: Columns) -> list[Record]:
-        """Every row of ``path``. None is dropped, since positions would shift."""
+        """Every row of ``path``."""
         reader = self.open(self.files()[0], columns)
-        parse, records = self.input_parser(reader, self.choose_inputs(reader, columns)), []
-        for row in reader.rows():
-            try:
-                records.append(parse(row))
-            except InputError as error:
-                raise InputError(f"{reader.place(row.number)}: {error}") from None
+        parse = self.input_parser(reader, self.choose_inputs(reader, columns))
+        records = valid_rows(((reader.place(row.number), row) for row in reader.rows()), parse)
         if not records:
             raise InputError(f"{reader.path} has a header but no rows")
         return records

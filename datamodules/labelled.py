@@ -70,6 +70,11 @@ def label_notes(draw: Draw, history: History) -> Iterator[str]:
     for position, (column, known) in enumerate(scaling.categories.items() if scaling else ()):
         labels, keys = [record.categories[position] for record in records], set(map(label_key, known))
         yield from _merged(f"column {column!r}", labels)
+        counts = Counter(map(label_key, labels))
+        if len(counts) < len(labels) / 5 and (
+            lone := [name for name in known if counts[label_key(name)] == 1]
+        ):
+            yield f"In column {column!r}, only one row holds {listed(lone, 5)}. Is it mistyped?"
         if unseen := [label for label in labels if label_key(label) not in keys]:
             yield (
                 f"In {len(unseen)} row(s), {column!r} holds {listed(sorted(set(unseen)), 5)}, which no "

@@ -1,20 +1,22 @@
 """Predicting rows that are in memory. They are read as the cells of a file would be."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from datamodules.file_source import FileSource
 from datamodules.predictor import CHUNK, Predictor
+from datamodules.records import Record, packed, valid_rows
 from datamodules.table import TableFile
+from qgnn.data import Molecules
+from qgnn.data.samples import model_inputs
 from qgnn.errors import InputError
 from qgnn.reading.reader import FileFormat, Row, TableReader, listed
-
-_SMILES = "smiles"
 
 logger = logging.getLogger(__name__)
 
@@ -38,18 +40,7 @@ def predict_rows(model: Any, rows: Any) -> pd.DataFrame:
         (2, 1)
     """
     predictor = Predictor(model)
-    source: FileSource = TableFile()
-    if predictor.input_kind == "molecules":
-        from datamodules.smiles import SmilesFile  # a table does not wait for RDKit
-
-        source = SmilesFile(smiles_column=_SMILES)
-    names = source.input_columns(predictor.columns)
-    frame = _as_frame(rows, names, predictor.input_kind == "molecules")
-    if not len(frame):
-        return pd.DataFrame(columns=predictor.outputs, index=frame.index)
-    reader = _FrameReader(frame, names)
-    parse = source.input_parser(reader, predictor.columns._replace(features=tuple(names or reader.columns)))
-    cells = list(reader.rows())
+    frame, parse, cells = _read(predictor, rows)
     results = [
         result
         for start in range(0, len(cells), CHUNK)
@@ -61,9 +52,32 @@ def predict_rows(model: Any, rows: Any) -> pd.DataFrame:
     if outside := [result.outside_range for result in results if result.outside_range]:
         logger.warning("Rows beyond the training range: %d. The first is so in %s", len(outside), outside[0])
     predicted = pd.DataFrame([result.values for result in results], frame.index, predictor.outputs)
-    if classes := getattr(getattr(model.qgnn_history, "task", None), "classes", ()):
+    if classes := getattr(predictor.task, "classes", ()):
         predicted["prediction"] = predicted["prediction"].map(_as_pandas_reads(classes))
     return predicted
+
+
+def model_inputs_of(model: Any, rows: Any) -> torch.Tensor | Molecules:
+    """What ``predict_rows`` gives the model for these rows: scaled (rows, features) values, or molecules."""
+    predictor = Predictor(model)
+    frame, parse, cells = _read(predictor, rows)
+    records = valid_rows(zip((f"row {label}" for label in frame.index), cells, strict=True), parse)
+    if not records:
+        raise InputError("the input has no rows")
+    return model_inputs(packed(records, predictor.scaling), predictor.scaling)
+
+
+def _read(predictor: Predictor, rows: Any) -> tuple[pd.DataFrame, Callable[[Row], Record], list[Row]]:
+    source: FileSource = TableFile()
+    if molecules := predictor.input_kind == "molecules":
+        from datamodules.smiles import SmilesFile  # a table does not wait for RDKit
+
+        source = SmilesFile()
+    names = source.input_columns(predictor.columns)
+    frame = _as_frame(rows, names, molecules)
+    reader = _FrameReader(frame, names)
+    columns = predictor.columns._replace(features=tuple(names or reader.columns))
+    return frame, source.input_parser(reader, columns), list(reader.rows())
 
 
 def _as_frame(rows: Any, names: Sequence[str], molecules: bool) -> pd.DataFrame:
@@ -82,7 +96,7 @@ def _as_frame(rows: Any, names: Sequence[str], molecules: bool) -> pd.DataFrame:
     if cells.ndim == 1 and not any(np.ndim(cell) for cell in cells):
         cells = cells[:, None] if len(names) == 1 or not len(cells) else cells[None]
     if not len(cells):
-        return pd.DataFrame()
+        return pd.DataFrame(columns=list(names))
     if cells.ndim != 2 or len(names) not in (0, cells.shape[1]):
         got = f"shape {cells.shape}" if cells.ndim > 1 else "rows of different lengths"
         raise InputError(f"each row must hold a value for {listed(names) or 'each feature'}; got {got}")

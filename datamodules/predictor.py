@@ -45,10 +45,10 @@ class Predictor:
         if getattr(model, "stacked", False):
             raise InputError("a stack makes no single prediction; take one model with member(index)")
         history = history or History(None)
-        self._model, self._task, self._scaling = model, history.task, history.scaling
+        self._model, self.task, self.scaling = model, history.task, history.scaling
         self.columns = Columns.of(history)
         self.input_kind = getattr(model, "input_kind", "table" if self.columns.features else "molecules")
-        self.outputs = list(self._task.prediction_columns(np.zeros((1, self._task.n_outputs))))
+        self.outputs = list(self.task.prediction_columns(np.zeros((1, self.task.n_outputs))))
 
     def results(self, parse: Callable[[Row], Record], rows: Sequence[Row]) -> list[Result]:
         results, records = {}, {}
@@ -62,7 +62,7 @@ class Predictor:
         return [results[row.number] for row in rows]
 
     def _predicted(self, records: list[Record]) -> list[Result]:
-        scaling, values = self._scaling, packed(records, self._scaling)
+        scaling, values = self.scaling, packed(records, self.scaling)
         inputs = model_inputs(values, scaling)
         has_limits = isinstance(inputs, Molecules) and hasattr(self._model, "problems")
         problems = self._model.problems(inputs) if has_limits else [None] * len(records)
@@ -71,10 +71,10 @@ class Predictor:
         if not len(usable):
             return results
         outputs = self._outputs(take(inputs, usable)).reshape(len(usable), -1)
-        self._task.check_outputs(outputs.shape[1])
+        self.task.check_outputs(outputs.shape[1])
         outputs = scaling.unscale_targets(outputs) if scaling else outputs
         finite = np.isfinite(outputs).all(axis=1)
-        columns = [column.tolist() for column in self._task.prediction_columns(outputs[finite]).values()]
+        columns = [column.tolist() for column in self.task.prediction_columns(outputs[finite]).values()]
         outside = scaling.outside_columns(np.asarray(values)) if scaling and scaling.features else None
         for row, *own in zip(usable[finite], *columns, strict=True):
             beyond = () if outside is None else compress(self.columns.features, outside[row])

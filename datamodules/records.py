@@ -160,6 +160,17 @@ def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
     return keys, ties_of(keys, molecules)
 
 
+def valid_rows(items: Iterable[tuple[str, Item]], parse: Callable[[Item], Record]) -> list[Record]:
+    """The records of (origin, item) pairs, where none may be dropped since positions would shift."""
+    records = []
+    for origin, item in items:
+        try:
+            records.append(parse(item))
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
+    return records
+
+
 def valid_records(
     items: Iterable[tuple[str, Item]],
     convert: Callable[[Item], tuple[Any, ...]],

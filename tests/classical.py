@@ -48,6 +48,9 @@ class Classifier(pl.LightningModule):
             return torch.nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float())
         return torch.nn.functional.cross_entropy(logits, labels)
 
+    def validation_step(self, batch, batch_idx):
+        self.log("val_loss", self.training_step(batch, batch_idx))
+
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), lr=0.05)
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from qgnn.errors import InputError
 from qgnn.reading.cells import is_number, shorten
 
-_INVISIBLE = re.compile("[\ufeff\u200b]")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\ufeff\u200b]")
 _MISSING = re.compile(r"#?n/a|na|<na>|nan|null|#[a-z/0]+[!?]|[-?.\u2013\u2014]*", re.IGNORECASE)
 # Also quantities that cannot be read, such as $5, <0.1, 12 kg or a date. Those are no categories.
 _QUANTITY = re.compile(r"([A-Z]{3} )?[\W_]*(\d|inf(inity)?$)")
@@ -22,8 +22,8 @@ def tidy_label(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def label_key(label: str) -> str:
-    """Equal for labels that differ only in letter case, in spacing, or in how one number is written."""
-    key = unicodedata.normalize("NFC", tidy_label(label)).casefold().replace("\N{MINUS SIGN}", "-")
+    """Equal for labels that differ only in letter case, width or spacing, or in how a number is written."""
+    key = unicodedata.normalize("NFKC", tidy_label(label)).casefold().replace("\N{MINUS SIGN}", "-")
     # 1,000 may be one or a thousand, so it stays as it is.
     if not is_number(key) or re.search(r",\d{3}$|e[+-]?\d{3}", key):
         return key

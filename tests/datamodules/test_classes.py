@@ -10,7 +10,7 @@ import torch
 from torch_geometric.data import Data
 
 from datamodules import GraphDataModule, SmilesDataModule, TableDataModule
-from datamodules.predictions import predict_rows
+from datamodules.predictions import model_inputs_of, predict_rows
 from qgnn.data import SPLITS, History
 from qgnn.errors import InputError
 from qgnn.tasks import Classification, Regression
@@ -113,6 +113,13 @@ def test_categories_are_one_hot_and_an_unseen_one_is_none_of_them(table, caplog)
     assert "'colour' holds 'pink'" in caplog.text
 
 
+def test_a_stray_spelling_of_a_category_is_merged_or_pointed_out(table, caplog):
+    frame = animals()
+    frame.loc[:2, "colour"] = ["\uff52\uff45\uff44", "green\u200b", "blue."]
+    assert table(frame, test_fraction=0).scaling.categories == {"colour": ["blue", "blue.", "green", "red"]}
+    assert "only one row holds 'blue.'" in caplog.text
+
+
 def test_a_table_of_categories_alone_is_split_again_as_it_was(table):
     first, second = (table(animals().drop(columns="mass"), split_seed=seed) for seed in (0, 1))
     second.follow(first.history(), fitting=False)
@@ -179,6 +186,8 @@ def test_a_file_and_rows_in_memory_get_the_same_labels_and_probabilities(table, 
         np.testing.assert_allclose(found.iloc[:, 1:], expected, rtol=1e-5)
     assert list(found) == ["prediction", "probability_=eel", "probability_cat", "probability_Dog"]
     assert found.index.equals(frame.index) and set(found.prediction) == {"=eel"}
+    assert torch.equal(model_inputs_of(model, rows), data.samples("test").inputs)
+    assert predict_rows(model, []).shape == (0, 4)
     for one in (rows[0], frame.iloc[0], frame.iloc[0].to_dict()):
         np.testing.assert_allclose(predict_rows(model, one).iloc[:, 1:], expected[:1], rtol=1e-5)
 
