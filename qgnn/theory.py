@@ -49,6 +49,24 @@ def purity(beta: ArrayLike, g: ArrayLike) -> Floats:
     return total / _NODES * (reach / (np.pi / 2))
 
 
+def location_weights(chances: ArrayLike, counts: ArrayLike = 1) -> Floats:
+    """pₘ for locations with their own `chances` βℓ of an error, along the last axis: the Poisson binomial.
+
+    `counts` is how many locations have each chance. The weights end where the rest are below rounding
+    error, and the sum of their squares is s₂.
+
+    Example:
+        >>> location_weights([0.5, 0.1]).round(3)
+        array([0.45, 0.5 , 0.05])
+    """
+    chances, counts = np.broadcast_arrays(_checked("chances", chances, most=1), _checked("counts", counts))
+    mean = (chances * counts).sum(-1).max()
+    size = int(min(counts.sum(-1).max(), mean + 10 * np.sqrt(mean) + 30)) + 1  # by Bernstein's inequality
+    turns = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
+    transform = ((1 + chances[..., None] * (turns - 1)) ** counts[..., None]).prod(-2)
+    return np.fft.irfft(transform, size).clip(0)
+
+
 def purity_bessel(beta: ArrayLike, g: ArrayLike) -> Floats:
     """s₂ ≈ e^(−2gβ) I₀(2gβ), for small β at any gβ."""
     beta, g = _rate_and_locations(beta, g)

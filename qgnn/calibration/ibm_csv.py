@@ -1,5 +1,6 @@
 """The table that IBM's site offers for download: a row for each qubit, with its pairs listed in cells."""
 
+import json
 import logging
 import re
 from pathlib import Path
@@ -68,17 +69,23 @@ def from_csv(path: Path) -> Calibration:
 
 class _Table:
     def __init__(self, path: Path) -> None:
-        self.reader = DelimitedReader(path, ["Qubit"], FileFormat())
+        # All that is read is ASCII, but for the µ of µs, so only a byte order mark matters.
+        file_format = FileFormat(encoding=json.detect_encoding(path.read_bytes()), errors="replace")
+        self.reader = DelimitedReader(path, ["Qubit"], file_format)
         self._found = {
             name: (position, match)
             for name, pattern in _COLUMNS.items()
             for position, column in enumerate(self.reader.columns)
-            if (match := re.fullmatch(pattern, name_key(column)))
+            if (match := re.fullmatch(pattern, name_key(column).replace("(\ufffds)", "(us)")))
         }
         if missing := [name for name in _NEEDED if name not in self._found]:
             raise InputError(f"it has no column like {missing[0]!r}, so it is not IBM's calibration table")
         for name in {"Single-qubit gate length", "Gate length"} - set(self._found):
             logger.warning("%s has no column %r; those gates keep their errors and take no time", path, name)
+        # Errors are below 1, so they show the decimal mark, where a time such as 1,234 does not.
+        errors = (row.cells[self._found["√x (sx) error"][0] :][:1] for row in self.reader.rows())
+        marks = (mark for cells in errors for mark in ",." if mark in "".join(cells))
+        self._decimal = next(marks, self.reader.usual_decimal)
 
     def text(self, row: Row, name: str) -> str:
         return row.cells[self._found[name][0]].strip() if name in self._found else ""
@@ -123,13 +130,15 @@ class _Table:
         for item in filter(None, map(str.strip, self.text(row, name).split(";"))):
             if not (match := _PAIR.fullmatch(item)):
                 raise InputError(f"{name} holds {item[:40]!r}, which is not like 1:0.005 or 0_1:0.005")
-            pairs[int(match[1] or number), int(match[2])] = self._number(match[3], name)
+            # A spreadsheet leaves these cells as text, with the decimal mark that they had.
+            mark = "." if "." in match[3] else self._decimal
+            pairs[int(match[1] or number), int(match[2])] = self._number(match[3], name, mark)
         return pairs
 
     def _figure(self, row: Row, name: str) -> float | None:
-        return self._number(text, name) if (text := self.text(row, name)) else None
+        return self._number(text, name, self._decimal) if (text := self.text(row, name)) else None
 
-    def _number(self, text: str, name: str) -> float:
-        value = to_number(name, text, "," if "," in text else ".")
+    def _number(self, text: str, name: str, decimal: str) -> float:
+        value = to_number(name, text, decimal)
         units = self._found[name][1].groups()
         return nanoseconds(value, units[0], name) if units else value

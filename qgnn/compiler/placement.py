@@ -53,6 +53,10 @@ class Placed(NamedTuple):
     route: Route | None
     noise: Noise
 
+    @property
+    def locations(self) -> list[Location]:
+        return [item for item in (*self.operations, *self.misreadings) if isinstance(item, Location)]
+
 
 def place_noise(tape: QuantumScript, target: Target) -> Placed:
     structure, (gates, measurements, route) = target.noise.form.structure, _as_run(tape, target)

@@ -7,6 +7,7 @@ from qgnn.models.derivatives.surrogate import NoiseOrders, noise_orders, surroga
 from qgnn.models.drawing import draw
 from qgnn.models.gnn import QuantumGNN
 from qgnn.models.hybrid import HybridNetwork
+from qgnn.models.inspection import describe_route, noises_of, purities, routes_of
 from qgnn.models.members import Members, jacobian, members_of
 from qgnn.models.regressor import QuantumRegressor
 from qgnn.models.stacking import CannotStack, stack, stack_on
@@ -24,6 +25,7 @@ __all__ = [
     "QuantumRegressor",
     "SavedCode",
     "add_code",
+    "describe_route",
     "draw",
     "error_probabilities",
     "jacobian",
@@ -32,7 +34,10 @@ __all__ = [
     "noise_locations",
     "noise_orders",
     "noise_slopes",
+    "noises_of",
     "parse_checkpoint",
+    "purities",
+    "routes_of",
     "stack",
     "stack_on",
     "surrogate_dimension",

@@ -146,12 +146,16 @@ class Noise:
         check_scale(self.scale, channel.highest_scale)
         return matrix_of(channel, self.scale)
 
-    def error_probability(self, channel: int | DeviceChannel) -> float:
+    def error_probability(self, channel: int | DeviceChannel, factor: float = 1.0) -> float:
         """β if the channel has one, a readout error's mean chance, or else the process infidelity."""
-        rules, matrix = self.all_rules, self.matrix(channel)
+        rules, matrix, scale = self.all_rules, self.matrix(channel), self.scale * factor
+        if factor != 1:  # where drift has taken it
+            matrix = (
+                self.matrices_at(factor)[channel] if isinstance(channel, int) else matrix_of(channel, scale)
+            )
         is_rule = isinstance(channel, int) and channel < len(rules)
         if is_rule and "beta" in (rule := rules[channel]):  # type: ignore[index]
-            return rule["beta"] * self.scale
+            return min(rule["beta"] * scale, 1.0)
         if is_rule or isinstance(channel, GateError):
             return float(1 - matrix.trace() / len(matrix))
         return float(1 - matrix[3, 3]) / 2

@@ -33,7 +33,7 @@ class DelimitedReader(TableReader):
     """The rows below the first line that names all of the ``required`` columns."""
 
     def __init__(self, path: Path, required: Sequence[str], file_format: FileFormat) -> None:
-        lines = list(islice(text_lines(path, file_format.encoding), _HEADER_LINES))
+        lines = list(islice(text_lines(path, file_format.encoding, file_format.errors), _HEADER_LINES))
         self._header = _find_header(path, lines, required, file_format.delimiter or _DELIMITERS)
         super().__init__(path, required, file_format, self._header.filled)
         self.usual_decimal = "," if self._header.delimiter == ";" else "."
@@ -41,7 +41,8 @@ class DelimitedReader(TableReader):
 
     def rows(self) -> Iterator[Row]:
         header = self._header
-        lines = islice(text_lines(self.path, self.file_format.encoding), header.last_line, None)
+        text = text_lines(self.path, self.file_format.encoding, self.file_format.errors)
+        lines = islice(text, header.last_line, None)
         reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
         number = header.last_line + 1
         try:

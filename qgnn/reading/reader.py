@@ -35,6 +35,7 @@ class FileFormat:
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
+    errors: str = "strict"
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
@@ -143,11 +144,12 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
-def text_lines(path: Path, encoding: str) -> Iterator[str]:
+def text_lines(path: Path, encoding: str, errors: str = "strict") -> Iterator[str]:
+    codec = "utf-8-sig" if encoding == "utf-8" else encoding
     try:
         with (
             opened(path) as raw,
-            io.TextIOWrapper(raw, "utf-8-sig" if encoding == "utf-8" else encoding, newline="") as file,
+            io.TextIOWrapper(raw, codec, errors, newline="") as file,
         ):
             for line in iter(partial(file.readline, _LONGEST_LINE), ""):
                 if len(line) == _LONGEST_LINE:

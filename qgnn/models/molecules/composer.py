@@ -1,7 +1,7 @@
 """A molecule's circuit, composed from compiled atom and bond blocks without running PennyLane again."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from itertools import pairwise
 from struct import Struct
@@ -16,7 +16,16 @@ from qgnn.compiler.bindings import Weight
 from qgnn.compiler.compiling import compile_piece
 from qgnn.compiler.placement import Placed, Target, misreadings, place_noise, with_noise
 from qgnn.data import Molecules
-from qgnn.engines.circuit import Circuit, Piece, Probabilities, Source, Start, WeightedSum, count_locations
+from qgnn.engines.circuit import (
+    Circuit,
+    Location,
+    Piece,
+    Probabilities,
+    Source,
+    Start,
+    WeightedSum,
+    count_locations,
+)
 from qgnn.engines.memory import cached
 from qgnn.layer.function import make_tape
 from qgnn.models.molecules.blocks import Architecture, atom_block, bond_block, encode
@@ -55,9 +64,18 @@ class Composer:
         atom, bond = (count_locations(piece.operations) for piece in pieces)
         return self._architecture.n_layers * (atom * molecules.sizes + bond * np.diff(molecules.bond_starts))
 
+    def locations(self, molecules: Molecules, noise: StackNoise) -> Iterator[list[Location]]:
+        """Of each molecule, readout included."""
+        for key in _keys(molecules):
+            if self._structure.needs_whole_circuit:
+                yield self._placed(*key, noise).locations
+            else:
+                operations = (item for piece in self._pieces(*key, noise) for item in piece.operations)
+                yield [item for item in operations if isinstance(item, Location)]
+
     def _plan(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> engines.Prepared:
-        atoms, bonds = list(_ATOM.iter_unpack(atom_bytes)), list(_BOND.iter_unpack(bond_bytes))
-        n_qubits, n_layers, elements, letter = self._architecture
+        atoms = list(_ATOM.iter_unpack(atom_bytes))
+        n_qubits, _, elements, letter = self._architecture
         pieces, width = [], n_qubits or len(atoms)
         if self._structure.needs_whole_circuit:
             placed = self._placed(atom_bytes, bond_bytes, noise)
@@ -65,10 +83,7 @@ class Composer:
             operations, width = compile_piece([*placed.operations, *placed.misreadings], measured)
             pieces.append(Piece([Start(tuple(range(width))), *operations]))
         else:
-            for layer in range(n_layers):
-                pieces += [self._atom(layer, wire, *atom) for wire, atom in enumerate(atoms)]
-                pieces += [self._bond(layer, *bond) for bond in bonds]
-            pieces += self._end(len(atoms), width, noise.form)
+            pieces = self._pieces(atom_bytes, bond_bytes, noise)
         measurement: Probabilities | WeightedSum
         if n_qubits is None:
             weights = [Source(self._circuit_size + elements.index(atom[0]), 1 / len(atoms)) for atom in atoms]
@@ -77,6 +92,14 @@ class Composer:
             measurement = Probabilities(n_qubits, LETTERS.index(letter))
         circuit = Circuit(pieces, width, measurement, self._circuit_size + len(elements))
         return engines.prepare(circuit, noise.form, must_match=False)
+
+    def _pieces(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> list[Piece]:
+        atoms, bonds = list(_ATOM.iter_unpack(atom_bytes)), list(_BOND.iter_unpack(bond_bytes))
+        pieces = []
+        for layer in range(self._architecture.n_layers):
+            pieces += [self._atom(layer, wire, *atom) for wire, atom in enumerate(atoms)]
+            pieces += [self._bond(layer, *bond) for bond in bonds]
+        return pieces + self._end(len(atoms), self._architecture.n_qubits or len(atoms), noise.form)
 
     def _placed(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> Placed:
         atoms, bonds = np.frombuffer(atom_bytes, np.int64).reshape(-1, 5), np.frombuffer(bond_bytes, np.int64)

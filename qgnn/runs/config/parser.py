@@ -15,6 +15,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 
 from qgnn.errors import InputError
 from qgnn.reading.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
+from qgnn.runs.config.calibrations import found_in
 from qgnn.runs.config.importing import import_from_current_folder, with_clashes_named
 
 _MODE = "qgnn"
@@ -78,7 +79,8 @@ class Parser(LightningArgumentParser):
         ):
             return self._check_value_key(action, listed, *args, **kwargs)
         elif action.dest not in ("model", "data"):  # whose classes have parsers of their own
-            value = meaning(value)
+            # While the parser reads a file, that file's folder is the current one.
+            value = found_in(Path(), action.dest, meaning(value))
         return super()._check_value_key(action, value, *args, **kwargs)
 
 
@@ -97,9 +99,9 @@ def _safe_flag(key: str, text: str) -> str:
     if setting and not isinstance(value, str) and text not in ("", "null"):
         # A column named #atoms or [eV] would be taken for a comment or a list.
         key, text = setting[1], dump_yaml({"init_args": {setting[2]: text}})
-    elif text == "null" and (setting := _NOISE_SETTING.fullmatch(key)):
-        # The parser would pass it on as the text "None".
-        key, text = "model", dump_yaml({"init_args": {"noise": {setting[1]: None}}})
+    elif (text == "null" or isinstance(value, dict)) and (setting := _NOISE_SETTING.fullmatch(key)):
+        # The parser would pass null on as the text "None", and a mapping's numbers as text.
+        key, text = "model", dump_yaml({"init_args": {"noise": {setting[1]: meaning(value)}}})
     return f"--{key}={text}"
 
 

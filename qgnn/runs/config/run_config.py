@@ -14,6 +14,7 @@ from qgnn.errors import InputError, check_integer, check_number
 from qgnn.models import QuantumModel
 from qgnn.noise import CHANNELS, Noise
 from qgnn.reading.yaml_text import load_flag, meaning, plain_data
+from qgnn.runs.config.calibrations import NOISE_KEYS, calibrated_noises
 from qgnn.runs.config.flags import as_flags, read_flags
 from qgnn.runs.config.importing import import_class
 from qgnn.runs.config.schema import bundled_configs, run_parser
@@ -21,7 +22,6 @@ from qgnn.runs.config.schema import bundled_configs, run_parser
 _CLASS_KEYS = ("model", "data", "optimizer", "lr_scheduler")
 _MEMBER_SETTING = re.compile(r"programming\.sigma|model\.(init_args\.)?(seed|noise\..+)")
 _RULE_SETTING = re.compile(r"model\.(init_args\.)?noise\.rules\.\d+\..+")
-_NOISE_KEYS = {setting.name for setting in fields(Noise)}
 # Each number's update depends on its own gradients alone.
 _ELEMENTWISE_OPTIMIZERS = frozenset(
     ["ASGD", "Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "RMSprop", "Rprop", "SGD"]
@@ -126,6 +126,8 @@ class RunConfig:
             noise = arguments["noise"] = Noise.of(arguments["noise"]).as_dict()
             if not isinstance(noise["readout_error"], dict | None):
                 noise["readout_error"] = np.asarray(noise["readout_error"], float)
+        for noise in () if self.is_quantum else calibrated_noises(plain["model"]):
+            noise["calibration"] = Noise(calibration=noise["calibration"]).calibration
         return self.from_dict(plain)
 
     @cached_property
@@ -139,7 +141,7 @@ class RunConfig:
         # A config of 0.1.0 has fewer settings.
         return (
             Noise(**noise)
-            if isinstance(noise, dict) and {"rules", "beta"} <= set(noise) <= _NOISE_KEYS
+            if isinstance(noise, dict) and {"rules", "beta"} <= set(noise) <= NOISE_KEYS
             else None
         )
 

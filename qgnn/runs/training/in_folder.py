@@ -40,6 +40,7 @@ def run_in_folder(stage: str, config: RunConfig, saved: SavedRun | None = None) 
     trainer = assemble_trainer([config], LossCurve(), *callbacks)
 
     root = Path(trainer.default_root_dir)
+    made = [path for path in (root, *root.parents) if not path.exists()]
     folder = record.folder = _new_folder(root) if trainer.is_global_zero else root
     last.path = folder / LAST
     if config.trainer["logger"] is not False and not config.trainer["fast_dev_run"]:
@@ -59,6 +60,9 @@ def run_in_folder(stage: str, config: RunConfig, saved: SavedRun | None = None) 
         elif trainer.is_global_zero and not record.began and not last.path.parent.exists():
             # A run that was refused before it began leaves no folder behind.
             shutil.rmtree(folder, ignore_errors=True)
+            with suppress(OSError):  # Another run is there by now.
+                for path in made:
+                    path.rmdir()
         raise
     return folder if trainer.is_global_zero else None
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytorch_lightning as pl
 
 from qgnn.data import SplitReader
-from qgnn.models import members_of
+from qgnn.models import members_of, purities, routes_of
 
 FORMAT = 1
 
@@ -31,6 +31,11 @@ def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
     if (g := model.noisy_locations(splits)) is not None:
         columns["g"] = g
     shared["target_unit"] = getattr(getattr(trainer, "datamodule", None), "target_unit", None)
+    can_call = can_inspect(trainer)
+    shared["routes"] = can_call and routes_of(model.module, splits)
+    for summary, s2 in zip(summaries, purities(model.module, splits) if can_call else (), strict=False):
+        if s2 is not None:
+            summary["s2"] = s2
     for member, summary in enumerate(summaries):
         summary |= {
             name: values[member].tolist()
@@ -43,6 +48,11 @@ def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
             for epoch, _, name, value in measurements(trainer, member):
                 summary["history"].setdefault(str(epoch), {})[name] = value
     return summaries
+
+
+def can_inspect(trainer: pl.Trainer) -> bool:
+    """Only a measurement asks of a user's module that it can be called on a batch's inputs."""
+    return members_of(trainer.lightning_module).is_quantum or bool(_measuring(trainer))
 
 
 def measurements(trainer: pl.Trainer, member: int) -> Iterator[tuple[int, int, str, float]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from qgnn.noise import CHANNELS
 from qgnn.runs import RunConfig, build_model, is_member_setting, load_config
+from qgnn.runs.config.calibrations import calibrated_noises
 from qgnn.studies.data.folds import Fold
 from qgnn.studies.data.loading import data_fingerprint, data_key, digest, file_digests, load_data
 from qgnn.studies.settings import SEED, short_key
@@ -68,6 +69,8 @@ class Trial:
             acts = not np.array_equal(noise.matrices[0], np.eye(4))
             maps = [*noise.matrices, *([CHANNELS[noise.channel].error_map(noise.beta)] if acts else [])]
             settings["model"]["init_args"]["noise"]["channel"] = [(m.round(14) + 0.0).tolist() for m in maps]
+        for own in calibrated_noises(settings["model"]):
+            del own["calibration"]["name"]  # It may be a file's.
         return digest([NUMERICS, settings, group.data_fingerprint, list(group.code.values()), self.fold])
 
 

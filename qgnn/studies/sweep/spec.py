@@ -12,6 +12,7 @@ from typing import Any, Self
 from qgnn.errors import InputError
 from qgnn.reading.yaml_text import Word, dump_yaml, load_flag, load_yaml, meaning, read_yaml
 from qgnn.runs import RunConfig, is_member_setting
+from qgnn.runs.config.calibrations import found_in
 from qgnn.runs.config.flags import as_text, read_flags
 from qgnn.runs.config.schema import find_config
 
@@ -88,7 +89,7 @@ class Sweep:
 def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Sweep:
     """A sweep from a YAML file or by its bundled name, with ``Sweep.override`` applied."""
     path = _find(name_or_path)
-    content = load_yaml(read_yaml(path))
+    content = found_in(path.parent, "", load_yaml(read_yaml(path)))
     if not isinstance(content, dict) or not {"base", "grid"} <= set(content) <= set(_SECTIONS):
         found = ", ".join(map(str, content)) if isinstance(content, dict) else "none"
         raise InputError(f"{path} must have the keys base and grid, and may have set; found {found}")

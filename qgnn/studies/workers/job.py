@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import pickle
 import traceback
 from collections.abc import Callable, Sequence
@@ -78,6 +79,8 @@ def use_one_thread() -> None:
     """There is a worker for each core, so more threads would only compete."""
     torch.set_num_threads(1)
     threadpool_limits(1)
+    # Qiskit's transpiler would also wait for ever on threads that a fork did not copy.
+    os.environ.update(QISKIT_IN_PARALLEL="TRUE", QISKIT_FORCE_THREADS="FALSE")
 
 
 def describe_error(error: BaseException) -> str:
