@@ -21,6 +21,8 @@ _HOMES = {
     "noise_jacobian": "qgnn.models",
     "noise_locations": "qgnn.models",
     "noise_orders": "qgnn.models",
+    "read_sweep": "qgnn.studies.sweep.results",
+    "report_figures": "qgnn.studies.report.build",
     "stack": "qgnn.models",
 }
 __all__ = [*_HOMES, "theory"]

@@ -196,6 +196,12 @@ def is_in_a_run(module: pl.LightningModule) -> bool:
     return module._trainer is not None and module._trainer.state.status == "running"
 
 
+def attach(trainer: pl.Trainer, module: pl.LightningModule, datamodule: pl.LightningDataModule) -> None:
+    """Joins the three as a fit would, without running anything."""
+    trainer.strategy.connect(module)
+    trainer._data_connector.attach_data(module, datamodule=datamodule)
+
+
 def to_model_device(trainer: pl.Trainer, batch: Any) -> Any:
     """The batch as a step would get it, through the precision plugin and the transfer hooks."""
     module = trainer.lightning_module

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from qgnn.tasks import Metric
 
 NOISE = "model.noise."
@@ -85,6 +87,22 @@ def flatten(node: Any, key: str = "") -> dict[str, Any]:
 def as_loss(metric: Metric, scores: Any) -> Any:
     """The scores, negated if higher is better, so that the lowest is the best."""
     return -scores if metric.higher_is_better else scores
+
+
+def best_of(metric: Metric, scores: Any) -> int:
+    """The position of the best score. Of those that differ only by rounding, as accuracies do, the first."""
+    losses = as_loss(metric, np.asarray(scores))
+    return int(np.argmax(np.isclose(losses, np.nanmin(losses), rtol=1e-12, atol=0)))
+
+
+def spoken(metric: Metric) -> str:
+    """Its label within a sentence: "accuracy", but "AUC"."""
+    return metric.label[0].lower() + metric.label[1:] if metric.label[1:2].islower() else metric.label
+
+
+def is_squared_error(metric: Metric) -> bool:
+    """Whether it is the metric for which the theory is derived."""
+    return metric.name == "mse"
 
 
 def is_below(key: str, *blocks: str) -> bool:

@@ -1,6 +1,7 @@
 """Cross-validation folds of a training set, one for each member of a stack."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,6 @@ import torch
 
 from qgnn.data import History, Molecules, Samples, Scaling, Split, SplitDataModule, group_numbers
 from qgnn.errors import InputError
-from qgnn.tasks import Metric
 
 _PARTITION_STREAM = 7
 
@@ -23,23 +23,32 @@ class Fold(NamedTuple):
     repeat: int
     part: int
 
-    def rows(self, n_samples: int, groups: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The rows to train on and the rows held out, which share none of the ``groups``.
+    def deal(self, groups: np.ndarray, strata: np.ndarray | None = None) -> np.ndarray:
+        """(samples,): the part that holds each row out, or −1. Groups stay whole, and classes in proportion.
 
-        Of n equal groups, or n rows without any, a shuffle's last ``n % parts`` are never held out, so that
-        the parts are of one size and train as one stack.
+        Of n rows, or n equal groups without classes, ``n % parts`` are never held out, so that the parts
+        are of one size and train as one stack.
         """
-        groups = np.arange(n_samples) if groups is None else groups
         sizes, rng = np.bincount(groups), np.random.default_rng([self.repeat, _PARTITION_STREAM])
-        order = rng.permutation(len(sizes))
-        if sizes.min() == sizes.max():
-            count = len(sizes) // self.parts
-            held_out = np.flatnonzero(np.isin(groups, order[self.part * count : (self.part + 1) * count]))
-            return np.setdiff1d(np.arange(n_samples), held_out), held_out
-        from sklearn.model_selection import GroupKFold  # slow to import, and most data has no groups
+        order, places = rng.permutation(len(sizes)), np.full(len(groups), -1)
+        count = len(sizes) // self.parts
+        if strata is None and sizes.min() == sizes.max():
+            places[order[: count * self.parts]] = np.repeat(range(self.parts), count)
+            return places[groups]
+        if strata is not None and sizes.max() == 1:
+            # Class by class, the rarest first, so that only the commonest has rows left over.
+            order = order[np.lexsort([strata[order], np.bincount(strata)[strata[order]]])]
+            places[order[: count * self.parts]] = np.tile(range(self.parts), count)
+            return places
+        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold  # slow to import
 
-        # It deals the largest group left to the smallest part. Their shuffled numbers break the ties.
-        return list(GroupKFold(self.parts).split(groups, groups=order[groups]))[self.part]
+        # Both deal the groups greedily. Their shuffled numbers break the ties.
+        splitter = GroupKFold if strata is None else StratifiedGroupKFold
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            for part, (_, held_out) in enumerate(splitter(self.parts).split(groups, strata, order[groups])):
+                places[held_out] = part
+        return places
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,34 +57,33 @@ class Partition:
 
     kept: np.ndarray
     held_out: np.ndarray
-    scaling: Scaling | None = None
-    unit: float = 1.0  # one unit of the target under that scaling, in units of the whole set's
-
-    def factor(self, metric: Metric) -> float:
-        """Takes a score under ``scaling`` to the whole set's, in which all scores are compared."""
-        return self.unit**metric.unit_power
+    scaling: Scaling | None
 
     def rescaled(self, samples: Samples) -> Samples:
         """Samples under the whole set's scaling, under this one."""
-        if self.scaling is None:
+        if self.scaling == samples.scaling:
             return samples
         return Samples.scaled(*_unscaled(samples), self.scaling, task=samples.task)
 
 
-def partitions(train: Samples, folds: Sequence[Fold]) -> list[Partition]:
-    groups, whole, made = group_numbers(train.ties), train.scaling, {}
-    if (count := groups.max() + 1) < folds[0].parts:
-        raise InputError(
-            f"{count} distinct training samples or groups are too few for {folds[0].parts} folds"
-        )
+def partitions(train: Samples, folds: Sequence[Fold], own_scaling: bool = True) -> list[Partition]:
+    """One for each fold. With ``own_scaling`` each fits the scaling to the rows that it keeps."""
+    groups, strata = group_numbers(train.ties), train.task.strata(train.targets.numpy(force=True))
+    parts = folds[0].parts
+    if (count := groups.max() + 1) < parts:
+        raise InputError(f"{count} distinct training samples or groups are too few for {parts} folds")
+    if strata is not None and (count := np.bincount(strata).max()) < parts:
+        raise InputError(f"the largest class has {count} training samples, too few for {parts} folds")
+    shuffles = {fold.repeat: fold for fold in folds}
+    places, made = {repeat: fold.deal(groups, strata) for repeat, fold in shuffles.items()}, {}
     for fold in dict.fromkeys(folds):
-        kept, held_out = fold.rows(len(train), groups)
-        made[fold] = Partition(kept, held_out)
-        if whole is not None:
+        is_held_out, scaling = places[fold.repeat] == fold.part, train.scaling
+        kept = np.flatnonzero(~is_held_out)
+        if scaling and own_scaling:
             inputs, targets = _unscaled(train.take(kept))
             features = np.empty((len(kept), 0)) if isinstance(inputs, Molecules) else inputs
-            own = Scaling.fit(whole.features, features, targets, whole.clip, train.task)
-            made[fold] = Partition(kept, held_out, own, own.target_radius / whole.target_radius)
+            scaling = scaling.refit(features, targets, train.task)
+        made[fold] = Partition(kept, np.flatnonzero(is_held_out), scaling)
     return [made[fold] for fold in folds]
 
 
@@ -93,18 +101,18 @@ def _unscaled(samples: Samples) -> tuple[np.ndarray | Molecules, np.ndarray]:
 
 
 class FoldsDataModule(SplitDataModule):
-    """Member m trains without fold m of ``train`` and is tested on it. The real test set is not here.
+    """Member m trains without part m of ``train`` and is tested on it. The real test set is not here.
 
     Each fold that has its own scaling has its own copy of the samples. ``val`` is passed on for callbacks
     that monitor it.
     """
 
     def __init__(
-        self, train: Samples, val: Samples | None, folds: Sequence[Fold], batch_size: int | None
+        self, train: Samples, val: Samples | None, parts: Sequence[Partition], batch_size: int | None
     ) -> None:
         super().__init__(batch_size)
         self._given = {"train": train, "val": val}
-        self._parts, self._task = partitions(train, folds), train.task
+        self._parts, self._task = parts, train.task
 
     def of_members(self, members: Sequence[int]) -> Self:
         chosen = copy.copy(self)

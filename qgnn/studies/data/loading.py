@@ -1,19 +1,24 @@
 """A config's data: reading it, noticing that it has changed, and copying it for a worker."""
 
+import copy
 import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
 import joblib
 import pytorch_lightning as pl
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from pytorch_lightning.utilities.seed import isolate_rng
 
-from qgnn.data import SPLITS, History, Molecules, Samples, Split, SplitDataModule, samples_of
+from qgnn.data import SPLITS, History, Molecules, Samples, Split, SplitDataModule, SplitReader, samples_of
 from qgnn.errors import InputError
-from qgnn.runs import RunConfig, build_datamodule, seed_globally
+from qgnn.internals.of_lightning import attach
+from qgnn.runs import RunConfig, build_datamodule, build_model, seed_globally
+from qgnn.runs.training.quiet import quiet_lightning
+from qgnn.tasks import Task
 
 DATA_KEYS = ("data", "seed_everything", "model.scaling")
 
@@ -55,6 +60,15 @@ def file_digests(paths: Iterable[Path]) -> list[str]:
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
     return digests
+
+
+def task_of(config: RunConfig, datamodule: pl.LightningDataModule) -> Task:
+    """The task that a fit would have. On a user's own data, their module's outputs may count the classes."""
+    with quiet_lightning(), isolate_rng(include_cuda=False):
+        trainer = pl.Trainer(accelerator="cpu", precision=config.trainer["precision"], barebones=True)
+        model: Any = trainer.precision_plugin.convert_module(build_model(config))
+        attach(trainer, model, copy.copy(datamodule))  # the original is pickled later
+        return SplitReader(trainer).task
 
 
 def batch_size_of(datamodule: pl.LightningDataModule) -> int | None:

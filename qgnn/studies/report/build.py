@@ -6,69 +6,101 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from qgnn.errors import InputError
 from qgnn.studies.report import drawings, tables
-from qgnn.studies.report.curves import Curves, arrange, group
-from qgnn.studies.report.drawings import Controls, Drawing
+from qgnn.studies.report.curves import Curves, arrange, group, summaries_of
+from qgnn.studies.report.drawings import Drawing
+from qgnn.studies.report.headline import headline
 from qgnn.studies.report.page import Block, Notice, Picture, Section, write_page
-from qgnn.studies.report.style import MARKERS
-from qgnn.studies.settings import CHANNEL, SIGMA, describe, flatten, is_seed
+from qgnn.studies.report.style import MARKERS, compose
+from qgnn.studies.settings import CHANNEL, SIGMA, describe, flatten, is_seed, is_squared_error, spoken
 from qgnn.studies.sweep.results import Run, count_runs, load_controls, load_runs
+from qgnn.studies.validation.entries import Entry
 from qgnn.tasks import scoring_of
 
 REPORT = "report.html"
 MOST_SERIES = len(MARKERS)
 MOST_FACETS = 8
-_ABOUT_CONTROLS = "On the runs' splits. They show whether noise does more than an ordinary regulariser."
+_UNTESTED = "These runs have no test score."
+_ABOUT_CONTROLS = (
+    "On the runs' own splits. A setting is chosen by cross-validation within the training set, which gives "
+    "the held-out score."
+)
 
 Facets = list[tuple[str, Curves]]  # curves that are drawn together, after what they share
 
 
-def write_report(folder: str | Path) -> Path:
+def write_report(folder: str | Path, echo: bool = False) -> Path:
     """Write report.html and figures/ into a sweep's folder, from the runs that have finished.
+
+    ``echo`` also prints the headline.
 
     Example:
         >>> write_report("out/demo")  # doctest: +SKIP
         PosixPath('out/demo/report.html')
     """
     folder = Path(folder)
-    runs = load_runs(folder)
-    if not runs:
+    lead, sections = _read_report(folder)
+    page = write_page(folder / REPORT, f"Sweep report: {folder.resolve().name}", lead, sections)
+    for block in lead:
+        if echo and isinstance(block, Notice):
+            print(block.text)
+    return page
+
+
+def report_figures(folder: str | Path) -> dict[str, Figure]:
+    """The figures of a sweep's report as Matplotlib objects, by the names of their files. Writes nothing.
+
+    Example:
+        >>> report_figures("out/demo")["errors"].axes[1].get_ylabel()  # doctest: +SKIP
+        'Test MSE (scaled)'
+    """
+    blocks = [block for _, own in _read_report(Path(folder))[1] for block in own]
+    return {one.name: compose(one.panels, one.columns) for one in blocks if isinstance(one, Picture)}
+
+
+def _read_report(folder: Path) -> tuple[list[Block], list[Section]]:
+    if not (runs := load_runs(folder)):
         raise InputError(f"{folder} has no finished run to report on")
-    lead, sections = compose_report(runs, load_controls(folder), missing=count_runs(folder) - len(runs))
-    return write_page(folder / REPORT, f"Sweep report: {folder.resolve().name}", lead, sections)
+    return compose_report(runs, load_controls(folder), missing=count_runs(folder) - len(runs))
 
 
 def compose_report(
-    runs: Sequence[Run], controls: Controls = (), missing: int = 0
+    runs: Sequence[Run], controls: Sequence[Entry] = (), missing: int = 0
 ) -> tuple[list[Block], list[Section]]:
     """The page's opening blocks and its sections. Runs that are scored differently get their own."""
-    by_metric = defaultdict(list)
+    by_metrics = defaultdict(list)
     for run in runs:
-        by_metric[scoring_of(run.summary).primary].append(run)
+        by_metrics[scoring_of(run.summary).metrics].append(run)
     keys = dict.fromkeys(key for run in runs for key in flatten(run.settings))
-    spread = "Each point is one run, so no spread is shown."
+    lines, repeats = [], 1
     sections: list[Section] = []
-    for number, curves in enumerate(map(arrange, by_metric.values()), 1):
-        sections += _sections(curves, controls, f"-task{number}" if number > 1 else "").items()
-        if any(len(curve.summaries) > 1 for curve in curves):
-            seeds = " and ".join(filter(is_seed, keys))
-            spread = f"Curves show the mean over {seeds} and one sample standard deviation."
-    lead: list[Block] = [f"Finished runs: {len(runs):,}. Swept: {', '.join(keys) or 'nothing'}. {spread}"]
+    for number, own in enumerate(by_metrics.values(), 1):
+        curves = arrange(own, controls)
+        sections += _sections(curves, f"-task{number}" if number > 1 else "").items()
+        lines += headline(curves)
+        repeats = max(repeats, *(len(curve.summaries) for curve in curves))
     if missing:
-        lead.append(Notice(f"Failed or unfinished runs: {missing:,}. Means are over the runs that finished."))
-    return lead, sections
+        lines.append(f"Failed or unfinished runs: {missing:,}. Means are over the runs that finished.")
+    spread = "Each point is one run, so no spread is shown."
+    if repeats > 1:
+        seeds = " and ".join(filter(is_seed, keys))
+        spread = f"Each point is the mean of {repeats} runs, over {seeds}, ± one sample standard deviation."
+    about = f"Finished runs: {len(runs):,}. Swept: {', '.join(keys) or 'nothing'}. {spread}"
+    return [*map(Notice, dict.fromkeys(lines)), about], sections
 
 
-def _sections(curves: Curves, controls: Controls, suffix: str) -> dict[str, Sequence[Block]]:
-    axis, metric = curves[0].axis, curves[0].scoring.primary
-    controls = [entry for entry in controls if f"test_{metric.name}" in entry]
+def _sections(curves: Curves, suffix: str) -> dict[str, Sequence[Block]]:
+    axis, scoring = curves[0].axis, curves[0].scoring
     programmed = axis.is_noise and SIGMA in curves[0].settings
     drawn = _least_programmed(curves) if programmed else curves
     facets, notices = _facets(drawn), []
     if axis.is_noise and not all(np.isfinite(curve.rates).all() for curve in curves):
         notices.append("The theory describes one channel at one rate. Other noise gets no theory curves.")
+    elif axis.is_noise and not is_squared_error(scoring.gap):
+        notices.append("The theory is derived for squared error. Here s₂ is drawn only for comparison.")
     if len(facets) > MOST_FACETS:
         notices.append(f"Only {MOST_FACETS} of {len(facets)} groups of curves are drawn; tables show all.")
 
@@ -80,15 +112,26 @@ def _sections(curves: Curves, controls: Controls, suffix: str) -> dict[str, Sequ
                 yield Picture(file, f"{title}. {caption}" if title else caption, own)
 
     maps = pictures("programming", drawings.programming, [("", curves)]) if programmed else ()
+    tested = [curve for curve in curves if curve.has("test")]
+    scores = [*pictures("errors", drawings.scores), *pictures("metrics", drawings.other_metrics)]
     return {
-        f"Best test {metric.label}": [*_optima(curves)],
-        "Controls": [tables.comparison(controls, metric, _ABOUT_CONTROLS)] if controls else [],
-        "Scores": [*map(Notice, notices), *pictures("errors", lambda own: drawings.scores(own, controls))],
+        f"Best test {spoken(scoring.primary)}": [tables.optima(tested) if tested else _UNTESTED],
+        "Controls": [*_controls(curves)],
+        "Scores": [*map(Notice, notices), *scores],
+        "Logged values": [*pictures("logged", drawings.logged)],
         "Noise programming": [*maps],
         "Complexity": [*tables.gate_counts(drawn), *pictures("complexity", drawings.complexity)],
         "Output gradients": [*pictures("gradients", drawings.gradients)],
         "Training length": [*pictures("epochs", drawings.epochs)],
+        "Every point": tables.points(curves),
     }
+
+
+def _controls(curves: Curves) -> Iterator[Block]:
+    entries = {id(one): one for curve in curves for one in summaries_of(curve.controls())}
+    if entries:
+        metric = curves[0].scoring.primary
+        yield tables.comparison([*entries.values()], metric, summaries_of(curves), _ABOUT_CONTROLS)
 
 
 def _least_programmed(curves: Curves) -> Curves:
@@ -112,13 +155,3 @@ def _facets(curves: Curves) -> Facets:
         named = [replace(curve, label=describe({series: curve.settings.get(series)})) for curve in members]
         facets += [(title, named[start : start + MOST_SERIES]) for start in range(0, len(named), MOST_SERIES)]
     return facets
-
-
-def _optima(curves: Curves) -> Iterator[Block]:
-    tested = [curve for curve in curves if curve.has("test")]
-    yield tables.optima(tested) if tested else "These runs have no test score."
-    if tested and tested[0].axis.key:
-        yield Notice(
-            f"The best {tested[0].axis.symbol} is read off the test set, so it only describes this sweep, "
-            "and its score is optimistic. To choose the noise without the test set, run qgnn tune."
-        )

@@ -11,5 +11,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from qgnn.studies.report.build import write_report
 
-    print(f"Report: {write_report(args.folder)}")
+    print(f"Report: {write_report(args.folder, echo=True)}")
     return 0

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ import numpy as np
 from qgnn.noise import Noise
 from qgnn.studies.settings import CHANNEL, SIGMA, Axis, describe, flatten, is_seed, value_text
 from qgnn.studies.sweep.results import Run
+from qgnn.studies.validation.entries import Entry
 from qgnn.tasks import Scoring, scoring_of
 from qgnn.theory import Floats
 
@@ -22,6 +23,7 @@ _ONLY_MEASURES = {
     for measurement in ("gap", "d_eff", "gamma")
     for switch in ("enabled", "surrogate", "epochs", "every_n_epochs")
 }
+_CONTROLS = "controls"  # added to each summary: the entries of that run's controls, by name
 
 Summary = Mapping[str, Any]
 
@@ -42,6 +44,11 @@ class Curve:
     @property
     def finished(self) -> list[Summary]:
         return [summary for row in self.summaries for summary in row if summary]
+
+    @property
+    def logged(self) -> list[str]:
+        """The names of what a user's module logged."""
+        return list(dict.fromkeys(name for summary in self.finished for name in summary.get("logged", ())))
 
     @property
     def starts_at_zero(self) -> bool:
@@ -70,11 +77,20 @@ class Curve:
 
         def reading(summary: Summary) -> Summary:
             taken = summary if summary.get("epochs") == epoch else summary.get("history", {}).get(str(epoch))
-            return {"target_unit": summary.get("target_unit"), **taken} if taken else {}
+            return {key: summary.get(key) for key in ("target_unit", "scaled")} | {**taken} if taken else {}
 
         return replace(
             self, label=f"epoch {epoch}", summaries=[[*map(reading, row)] for row in self.summaries]
         )
+
+    def controls(self) -> list[Self]:
+        """Each control as a curve of its own: at every point, its scores on that run's data."""
+
+        def scores(name: str) -> list[list[Summary]]:
+            return [[one.get(_CONTROLS, {}).get(name, {}) for one in row] for row in self.summaries]
+
+        names = dict.fromkeys(name for summary in self.finished for name in summary.get(_CONTROLS, ()))
+        return [replace(self, label=name, summaries=scores(name)) for name in names]
 
     def _key(self, name: str) -> str:
         return f"{name}_{self.scoring.primary.name}" if name in SPLITS else name
@@ -83,7 +99,7 @@ class Curve:
 Curves = Sequence[Curve]
 
 
-def arrange(runs: Sequence[Run]) -> list[Curve]:
+def arrange(runs: Sequence[Run], controls: Sequence[Entry] = ()) -> list[Curve]:
     """The curves of one task's runs, in grid order.
 
     The axis is the number of ``model.noise`` with the most swept values, else σ, else any other key.
@@ -100,14 +116,15 @@ def arrange(runs: Sequence[Run]) -> list[Curve]:
     groups: dict[str, list[tuple[Run, dict[str, Any]]]] = defaultdict(list)
     for run, given in zip(runs, settings, strict=True):
         groups[_token(*map(given.get, others))].append((run, given))
-    curves = []
+    curves, controls_of = [], _matcher(controls)
     for members in groups.values():
         rows: dict[str, dict[float, Summary]] = defaultdict(dict)
         rates = {}
         for run, given in members:
             x = float(places[_token(given.get(axis.key))] if axis.names else given[axis.key])
             row = rows[_token(*map(given.get, seeds))]
-            row[x], rates[x] = {**run.summary, **row.get(x, {})}, _uniform_rate(run.config)
+            row[x] = {**run.summary, _CONTROLS: controls_of(run), **row.get(x, {})}
+            rates[x] = _uniform_rate(run.config)
         xs, own = sorted(rates), {key: given.get(key) for key in others}
         channel = given.get(CHANNEL) if axis.key != CHANNEL and isinstance(given.get(CHANNEL), str) else None
         along = np.array([rates[x] for x in xs])
@@ -118,12 +135,29 @@ def arrange(runs: Sequence[Run]) -> list[Curve]:
     return curves
 
 
+def summaries_of(curves: Curves) -> list[Summary]:
+    return [summary for curve in curves for summary in curve.finished]
+
+
 def group(curves: Iterable[Curve], across: str) -> dict[str, list[Curve]]:
     """Gathers curves that differ only in the key `across`, under a description of what they share."""
     groups = defaultdict(list)
     for curve in curves:
         groups[describe({key: value for key, value in curve.settings.items() if key != across})].append(curve)
     return dict(groups)
+
+
+def _matcher(controls: Sequence[Entry]) -> Callable[[Run], dict[str, Entry]]:
+    """Finds the controls whose grid values a run has."""
+    index: dict[tuple[str, ...], dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for one in controls:
+        index[tuple(one["grid"])][_token(*one["grid"].values())].append(one)
+
+    def of(run: Run) -> dict[str, Entry]:
+        found = (own.get(_token(*map(run.settings.get, keys)), ()) for keys, own in index.items())
+        return {one["name"]: one for entries in found for one in entries}
+
+    return of
 
 
 def _choose_axis(levels: Mapping[str, Sequence[Any]]) -> Axis:

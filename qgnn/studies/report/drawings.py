@@ -1,53 +1,50 @@
 """The figures of a sweep's report: for some curves, a caption and the panels that their runs allow."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 import numpy as np
 
 from qgnn.studies.report import findings, panels
 from qgnn.studies.report.curves import SPLITS, Curves, group
 from qgnn.studies.report.style import Panel
-from qgnn.studies.settings import SIGMA, describe, is_seed
+from qgnn.studies.settings import SIGMA, spoken
 
-_MOST_MAPS = 12
+_MOST_PANELS = 12
 
-Controls = Sequence[Mapping[str, Any]]
 Drawing = tuple[str, list[Panel]]
 
 
-def scores(curves: Curves, controls: Controls) -> Drawing:
-    levels = _levels(controls, f"test_{curves[0].scoring.primary.name}")
-    drawn = [
-        panels.measurement(curves, name, levels=levels if name == "test" else {})
-        for name in _having(curves, *SPLITS, "gen_gap")
-    ]
-    caption = f"The gap is how much worse the {curves[0].scoring.gap.label} is in testing than in training."
+def scores(curves: Curves) -> Drawing:
+    names = _having(curves, *SPLITS, "gen_gap")
+    drawn = [panels.measurement(curves, name, controls=name == "test") for name in names]
+    caption = f"The gap is how much worse the {spoken(curves[0].scoring.gap)} is in testing than in training."
     if _normalises(curves, "gen_gap"):
         drawn.append(panels.normalised(curves, "gen_gap", beside_purity=True))
         caption += f" Normalised, it is a fraction of each run's value at {curves[0].axis.symbol} = 0."
     return caption, drawn
 
 
-def _levels(controls: Controls, key: str) -> dict[str, float]:
-    """Each control's score, averaged over split seeds. Other swept data leaves no one level to draw."""
-    scores, data = defaultdict(list), set()
-    for entry in controls:
-        data.add(
-            describe({name: value for name, value in entry.get("data", {}).items() if not is_seed(name)})
-        )
-        if entry[key] is not None:
-            scores[entry["name"]].append(entry[key])
-    return {name: float(np.mean(values)) for name, values in scores.items()} if len(data) == 1 else {}
+def other_metrics(curves: Curves) -> Drawing:
+    scoring = curves[0].scoring
+    names = [f"test_{metric.name}" for metric in scoring.metrics if metric != scoring.primary]
+    return _each_of(curves, _having(curves, *names), "The test set in the task's other metrics.")
+
+
+def logged(curves: Curves) -> Drawing:
+    names = dict.fromkeys(name for curve in curves for name in curve.logged)
+    return _each_of(curves, _having(curves, *names), "What the module logged, as it stood at the end.")
+
+
+def _each_of(curves: Curves, names: list[str], caption: str) -> Drawing:
+    if len(names) > _MOST_PANELS:
+        caption += f" These are the first {_MOST_PANELS} of {len(names)}; the last table has all."
+    return caption, [panels.measurement(curves, name, controls=True) for name in names[:_MOST_PANELS]]
 
 
 def programming(curves: Curves) -> Drawing:
     families = list(group([curve for curve in curves if curve.has("test")], SIGMA).items())
     caption = f"The mean test score over {curves[0].axis.symbol} and σ. The other figures show the lowest σ."
-    if len(families) > _MOST_MAPS:
-        caption += f" These are the first {_MOST_MAPS} of {len(families)} maps."
-    return caption, panels.programming_maps(dict(families[:_MOST_MAPS])) if families else []
+    if len(families) > _MOST_PANELS:
+        caption += f" These are the first {_MOST_PANELS} of {len(families)} maps."
+    return caption, panels.programming_maps(dict(families[:_MOST_PANELS])) if families else []
 
 
 def complexity(curves: Curves) -> Drawing:

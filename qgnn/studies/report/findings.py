@@ -7,12 +7,14 @@ import numpy as np
 
 from qgnn import theory
 from qgnn.studies.report.curves import Curve
-from qgnn.studies.settings import as_loss
+from qgnn.studies.settings import as_loss, best_of
 from qgnn.theory import Floats
 
 FLAT_ABOVE, COLLAPSED_BELOW = 0.9, 0.1  # regimes of the mean γ, as fractions of its noiseless value
 # s₂ mirrors about β = ½ and returns to 1 at β = 1, which no channel's complexity follows.
 THEORY_LIMIT = 0.5
+# Of two equally good points, five seeds all favour the same one 6% of the time: too often for a 95% interval.
+SEEDS_FOR_INTERVAL = 6
 _RESAMPLES = 2000
 
 
@@ -67,7 +69,7 @@ def gain(reference: Floats, candidate: Floats) -> Gain:
 class Optimum:
     """The point of the best mean test score. `gain` is against the curve's first point.
 
-    `interval` holds the optimum of 95% of the bootstrap resamples of the seeds; one seed gives none.
+    `interval` holds the optimum of 95% of the bootstrap resamples of the seeds; too few give none.
     """
 
     point: int
@@ -75,20 +77,29 @@ class Optimum:
     scores: Floats  # (repeats,)
     gain: Gain
     interval: tuple[float, float] | None
+    controls: dict[str, float]  # each one's mean test score on the data of the runs at that point
+
+    @property
+    def score(self) -> float:
+        return float(mean(self.scores))
 
 
 def optimum(curve: Curve) -> Optimum:
     scores = curve.values("test")
     losses = as_loss(curve.scoring.primary, scores)
-    point = int(np.nanargmin(mean(losses)))
+    point = best_of(curve.scoring.primary, mean(scores))
     measured, interval = losses[np.isfinite(losses).any(1)], None
-    if (repeats := len(measured)) > 1:
+    if (repeats := len(measured)) >= SEEDS_FOR_INTERVAL:
         draws = np.random.default_rng(0).multinomial(repeats, np.full(repeats, 1 / repeats), _RESAMPLES)
         with np.errstate(invalid="ignore"):
             means = draws @ np.nan_to_num(measured) / (draws @ np.isfinite(measured))
-        low, high = np.quantile(curve.x[np.nanargmin(means, 1)], [0.025, 0.975], method="nearest")
+        winners = np.nanargmin(means.astype(np.float32), 1)  # so that means that differ by rounding tie
+        low, high = np.quantile(curve.x[winners], [0.025, 0.975], method="nearest")
         interval = float(low), float(high)
-    return Optimum(point, float(curve.x[point]), scores[:, point], gain(*losses.T[[0, point]]), interval)
+    levels = {control.label: mean(control.values("test"))[point] for control in curve.controls()}
+    controls = {name: float(score) for name, score in levels.items() if math.isfinite(score)}
+    gained = gain(*losses.T[[0, point]])
+    return Optimum(point, float(curve.x[point]), scores[:, point], gained, interval, controls)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The panels that reports are made of. Each is drawn when its figure is saved."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import wraps
@@ -12,16 +13,17 @@ from matplotlib.colors import PowerNorm
 
 from qgnn import theory
 from qgnn.studies.report import findings, style
-from qgnn.studies.report.curves import SPLITS, Curve, Curves
+from qgnn.studies.report.curves import SPLITS, Curve, Curves, summaries_of
 from qgnn.studies.report.findings import deviation, mean
 from qgnn.studies.report.style import GUIDE, Look, Panel, plain
-from qgnn.studies.settings import SIGMA, Axis, as_loss
+from qgnn.studies.settings import SIGMA, Axis, as_loss, spoken
+from qgnn.tasks import Metric
 from qgnn.theory import Floats
 
 # Each measurement's name, and its short form.
 _NAMES = {
     "gen_gap": ("Generalization gap", "gap"),
-    "d_eff": ("Effective dimension", "d_eff"),
+    "d_eff": ("Effective dimension d_eff", "d_eff"),
     "d_eff_circuit": ("Circuit effective dimension", "circuit d_eff"),
     "d_eff_surrogate": ("Surrogate dimension", "surrogate d_eff"),
     "gamma_mean": ("Mean γ", "mean γ"),
@@ -38,15 +40,23 @@ def panel(draw: Callable[Concatenate[Axes, Arguments], None]) -> Callable[Argume
 
 
 @panel
-def measurement(
-    ax: Axes, curves: Curves, name: str, title: str = "", levels: Mapping[str, float] = {}
-) -> None:
-    """A measurement along the axis. The test score also gets its optimum. `levels` are named level lines."""
+def measurement(ax: Axes, curves: Curves, name: str, title: str = "", controls: bool = False) -> None:
+    """A measurement along the axis, if asked beside the controls'. The test score also gets its optimum."""
     for curve, look in _series(curves):
         _band(ax, curve, curve.values(name), look)
         if name == "test" and curve.has(name) and len(curve.x) > 1:
             _star(ax, curve, curve.values(name), look)
-    style.levels(ax, levels)
+    if controls:
+        _controls(ax, curves, name)
+    metric = _metric_of(curves, name)
+    if (
+        metric
+        and metric.higher_is_better
+        and not metric.unit_power
+        and not any((curve.values(name) > 1).any() for curve in curves)
+    ):
+        bottom, top = ax.get_ylim()  # a band must not suggest an accuracy above 1
+        ax.set_ylim(bottom, min(top, 1 + 0.04 * (1 - bottom)))
     _finish(ax, curves, _label(curves, name), title)
 
 
@@ -66,7 +76,7 @@ def by_epoch(curves: Curves, name: str) -> list[Panel]:
     read = [curve for curve in curves if len(curve.epochs) > 1]
     epochs = sorted({epoch for curve in read for epoch in curve.epochs})
     shown = np.unique(np.quantile(epochs or [0], np.linspace(0, 1, _MOST_EPOCHS), method="nearest")).tolist()
-    # One legend serves every panel, so here shades stand for epochs and not for a channel.
+    # One legend serves every panel, so here colours stand for epochs and not for a channel.
     readings = [[replace(curve.at_epoch(epoch), channel=None) for epoch in shown] for curve in read]
     return [measurement(own, name, curve.label) for curve, own in zip(read, readings, strict=True)]
 
@@ -77,8 +87,8 @@ def collapse(ax: Axes, curves: Curves, name: str = "d_eff") -> None:
     for curve, look in _series(curves):
         if fit := findings.collapse(curve, name):
             _points(ax, fit.purity[None], fit.values, look | {"label": f"g_eff = {fit.g_eff}"})
-    ax.plot([0, 1], [0, 1], "--", **GUIDE)
-    ax.legend(loc="upper left", handletextpad=0.1, borderaxespad=0.2, labelspacing=0.3)
+    ax.plot([0, 1], [0, 1], "--", label="equal to s₂", **GUIDE)
+    ax.legend(loc="upper left", handletextpad=0.4, borderaxespad=0.2, labelspacing=0.3)
     ax.set(xlabel="Purity s₂(β, g_eff)", ylabel=f"Normalised {_NAMES[name][1]}")
 
 
@@ -92,6 +102,7 @@ def gap_against_dimension(ax: Axes, curves: Curves) -> None:
         if len(x) > 2 and np.ptp(x) > 0:
             line = np.polynomial.Polynomial.fit(x, y, 1).linspace(2)
             ax.plot(*line, "--", **GUIDE | {"color": look["color"]})
+            ax.plot([], [], "--", label="least-squares line", **GUIDE)
     ax.set(xlabel=_label(curves, "d_eff"), ylabel=_label(curves, "gen_gap"))
 
 
@@ -150,7 +161,7 @@ def _programming_map(ax: Axes, curves: Curves, title: str, limits: Floats) -> No
     label = plain(f"best σ at each {axis.symbol}")
     ax.plot(measured, np.nanargmin(losses[:, measured], 0), "wo", mec="black", mew=0.5, label=label)
     line, column = np.unravel_index(np.nanargmin(losses), losses.shape)
-    style.star(ax, int(column), int(line), "white", f"best test {metric.label}")
+    style.star(ax, int(column), int(line), "white", f"best test {spoken(metric)}")
     ax.set_xticks(*_thinned([f"{x:g}" for x in xs]), rotation=90, fontsize=7)
     ax.set_yticks(*_thinned([_power_of_two(sigma, sigmas) for sigma in sigmas]), fontsize=7)
     ax.set(xlabel=plain(axis.label, 40), ylabel=Axis(SIGMA).label, title=plain(title))
@@ -174,6 +185,29 @@ def _band(ax: Axes, curve: Curve, values: Floats, look: Look) -> None:
         style.band(ax, curve.x, mean(values), deviation(values), look)
 
 
+def _controls(ax: Axes, curves: Curves, name: str) -> None:
+    """One that is the same for all the runs is a level line. Any other takes each curve's colour."""
+    lines = defaultdict(list)
+    for curve, look in _series(curves):
+        for control in curve.controls():
+            lines[control.label].append((curve.x, mean(control.values(name)), look["color"]))
+    for position, (label, own) in enumerate(lines.items()):
+        look, scores = style.control_look(label, position), np.concatenate([y for _, y, _ in own])
+        if not (scores := scores[np.isfinite(scores)]).size:
+            continue
+        if np.allclose(scores, scores[0], atol=0):
+            ax.axhline(scores[0], **look)
+            continue
+        ax.plot([], [], **look)
+        for x, y, colour in own:
+            line: Look = look | {
+                "label": "",
+                "marker": "_",
+                "color": colour if len(own) > 1 else look["color"],
+            }
+            ax.plot(x, y, **line)
+
+
 def _points(ax: Axes, xs: Floats, ys: Floats, look: Look) -> tuple[Floats, Floats]:
     """Draws the means of (repeats, points) arrays with their deviations, and returns the means."""
     x, y, up, across = mean(xs), mean(ys), np.nan_to_num(deviation(ys)), np.nan_to_num(deviation(xs))
@@ -184,7 +218,7 @@ def _points(ax: Axes, xs: Floats, ys: Floats, look: Look) -> tuple[Floats, Float
 
 def _star(ax: Axes, curve: Curve, values: Floats, look: Look) -> None:
     best, metric = findings.optimum(curve), curve.scoring.primary
-    style.star(ax, best.x, mean(values)[best.point], look["color"], f"best test {metric.label}")
+    style.star(ax, best.x, mean(values)[best.point], look["color"], f"best test {spoken(metric)}")
 
 
 def _purities(ax: Axes, curves: Curves) -> None:
@@ -210,12 +244,20 @@ def _finish(ax: Axes, curves: Curves, y_label: str, title: str = "") -> None:
     ax.set(xlabel=plain(axis.label, 40), ylabel=y_label, title=plain(title))
 
 
+def _metric_of(curves: Curves, name: str) -> Metric | None:
+    """None unless the name is a split, or a test score."""
+    scoring = curves[0].scoring
+    tested = {f"test_{metric.name}": metric for metric in scoring.metrics}
+    return scoring.primary if name in SPLITS else tested.get(name)
+
+
 def _label(curves: Curves, name: str) -> str:
-    units = {summary.get("target_unit") for curve in curves for summary in curve.finished}
-    scoring, unit = curves[0].scoring, units.pop() if len(units) == 1 else None
-    if name in SPLITS:
-        return style.with_unit(f"{SPLITS[name]} {scoring.primary.label}", scoring.primary, unit)
-    return style.with_unit(_NAMES[name][0], scoring.gap, unit if name == "gen_gap" else None)
+    scoring, summaries = curves[0].scoring, summaries_of(curves)
+    if metric := _metric_of(curves, name):
+        return style.with_unit(f"{SPLITS[name.partition('_')[0]]} {spoken(metric)}", metric, summaries)
+    if name == "gen_gap":
+        return style.with_unit(f"Gap in {spoken(scoring.gap)}", scoring.gap, summaries)
+    return _NAMES[name][0] if name in _NAMES else plain(name, 36)
 
 
 def _all_x(curves: Curves) -> Floats:

@@ -16,6 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from qgnn.noise import rate_channels
@@ -28,7 +29,8 @@ Look = dict[str, Any]  # a series' label, color and marker, as Matplotlib takes 
 PALETTE = ("#0072B2", "#D55E00", "#CC79A7", "#009E73", "#E69F00", "#56B4E9", "#000000")
 OTHER_COLOUR = "#5D6B82"
 GUIDE: dict[str, Any] = {"color": "0.25", "linewidth": 0.9, "zorder": 1.5}
-DASHES: Any = (":", "-.", (0, (8, 2, 1, 2, 1, 2)), "--")  # levels take them from the front, s₂ from the back
+DASHES: Any = (":", "-.", (0, (6, 2)), (0, (8, 2, 1, 2, 1, 2)), "--")  # controls from the front, s₂ the back
+_CONTROL_COLOURS = ("#777777", "#000000", "#6A3D9A", "#8C510A", "#01665E")
 MARKERS = "os^Dvp"
 PANEL_INCHES = (3.1, 2.5)
 DPI = 170
@@ -56,12 +58,17 @@ _SETTINGS: Any = {
 
 
 def looks(labels: Sequence[str], channels: Sequence[str | None]) -> list[Look]:
-    """Channels take colours in the order of their definition. Series that share one get its shades."""
+    """Channels take colours in the order of their definition. Series that share one get its shades.
+
+    Several series without a channel, such as the epochs of a run, get the palette's colours.
+    """
     colours = dict(zip(dict.fromkeys([*rate_channels(), *filter(None, channels)]), cycle(PALETTE)))
     result = []
     for position, (label, channel) in enumerate(zip(labels, channels, strict=True)):
         colour = np.array(to_rgb(colours.get(channel or "", OTHER_COLOUR)))
-        if (sharing := channels.count(channel)) > 1:
+        if len(channels) > 1 and not any(channels):
+            colour = np.array(to_rgb(PALETTE[position % len(PALETTE)]))
+        elif (sharing := channels.count(channel)) > 1:
             tint = np.linspace(0.4 if sharing > 2 else 0, -0.6, sharing)[channels[:position].count(channel)]
             colour += abs(tint) * ((tint > 0) - colour)
         marker = MARKERS[position % len(MARKERS)]
@@ -77,11 +84,17 @@ def plain(text: str, most: int = _LABEL_CHARACTERS) -> str:
     return f" {text}" if text.startswith("_") else text  # legends drop labels that start with "_"
 
 
-def with_unit(name: str, metric: Metric, target_unit: str | None) -> str:
-    """An axis label, such as 'Test MSE (eV²)' from 'Test MSE' and 'eV'."""
-    if target_unit and not target_unit.isalpha() and metric.unit_power != 1:
-        target_unit = f"[{plain(target_unit, 20)}]"
-    return plain(f"{name} ({unit})" if (unit := metric.unit(target_unit)) else name)
+def with_unit(name: str, metric: Metric, summaries: Sequence[Mapping[str, Any]]) -> str:
+    """A label with the metric's unit in these runs, such as 'Test MSE (eV²)' or 'Test MSE (scaled)'."""
+    units = {summary.get("target_unit") for summary in summaries}
+    unit = units.pop() if len(units) == 1 else None
+    if unit and not unit.isalpha() and metric.unit_power != 1:
+        unit = f"[{plain(unit, 20)}]"
+    if metric.is_scaled and any(summary.get("scaled") for summary in summaries):
+        unit = "scaled"
+    else:
+        unit = metric.unit(unit) or "file's units" * metric.own_units
+    return plain(f"{name} ({unit})" if unit else name)
 
 
 def power(base: int, exponent: int) -> str:
@@ -89,7 +102,7 @@ def power(base: int, exponent: int) -> str:
 
 
 def rate_axis(ax: Axes, rates: ArrayLike) -> None:
-    """A logarithmic x axis that also has a place for 0."""
+    """A logarithmic x axis that also has a place for 0, beyond a break."""
     rates = np.asarray(rates, dtype=float)
     if not (positive := rates[rates > 0]).size:
         return
@@ -101,6 +114,16 @@ def rate_axis(ax: Axes, rates: ArrayLike) -> None:
     ax.set_xticks([], minor=True)
     left = -0.25 * 10.0**low if positive.size < rates.size else 0.9 * 10.0**low
     ax.set_xlim(left, 1.3 * 10.0**high)
+    if left < 0:
+        _mark_break(ax, 0.4 * 10.0**low, 0.56 * 10.0**low)
+
+
+def _mark_break(ax: Axes, start: float, end: float) -> None:
+    """Cuts the x axis and the curves between these values."""
+    over: dict[str, Any] = {"clip_on": False, "in_layout": False, "zorder": 3, "linewidth": 0}
+    ax.axvspan(start, end, ymin=-0.02, color="white", **over)
+    slash: dict[str, Any] = {"marker": [(-0.4, -1), (0.4, 1)], "markersize": 7, "mew": 0.8, "color": "black"}
+    ax.add_artist(Line2D([start, end], [0, 0], transform=ax.get_xaxis_transform(), **slash, **over))
 
 
 def band(ax: Axes, x: ArrayLike, mean: ArrayLike, deviation: ArrayLike, look: Look) -> None:
@@ -111,9 +134,9 @@ def band(ax: Axes, x: ArrayLike, mean: ArrayLike, deviation: ArrayLike, look: Lo
     ax.fill_between(x, mean - deviation, mean + deviation, color=look["color"], alpha=0.15, linewidth=0)
 
 
-def levels(ax: Axes, named: Mapping[str, float]) -> None:
-    for (label, level), dashes in zip(named.items(), cycle(DASHES)):
-        ax.axhline(level, linestyle=dashes, label=plain(label), **GUIDE)
+def control_look(name: str, position: int) -> Look:
+    colour, dashes = _CONTROL_COLOURS[position % len(_CONTROL_COLOURS)], DASHES[position % len(DASHES)]
+    return GUIDE | {"label": plain(name), "color": colour, "linestyle": dashes}
 
 
 def star(ax: Axes, x: float, y: float, colour: str, label: str) -> None:
@@ -141,11 +164,18 @@ def render_figure(panels: Sequence[Panel], columns: int, remark: str = "") -> tu
     return png.getvalue(), pdf.getvalue()
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows it even if pyplot was never imported."""
+        self.savefig(buffer := io.BytesIO(), format="png")
+        return buffer.getvalue()
+
+
 @mpl.rc_context(_SETTINGS)
 def compose(panels: Sequence[Panel], columns: int) -> Figure:
     """The figure before its layout."""
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(
+    figure = _Figure(
         figsize=(max(columns, 1.4) * PANEL_INCHES[0], rows * PANEL_INCHES[1]), layout="constrained"
     )
     FigureCanvasAgg(figure)  # keeps one renderer for all the measuring

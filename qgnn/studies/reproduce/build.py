@@ -7,6 +7,7 @@ from pathlib import Path
 
 from qgnn.studies.report.build import REPORT
 from qgnn.studies.report.curves import Curve, arrange
+from qgnn.studies.report.headline import best_points
 from qgnn.studies.report.page import Badge, Block, Notice, Table, check_page, write_page
 from qgnn.studies.reproduce.claims import AGREES, DIFFERS, NOT_MEASURED, TERMS, Verdict, judge
 from qgnn.studies.reproduce.exhibits import EXHIBITS, show
@@ -14,7 +15,7 @@ from qgnn.studies.reproduce.plan import PCQM_SWEEP, QUICK_SHORTENING, Plan
 from qgnn.studies.reproduce.timing import TIMES_FILE
 from qgnn.studies.settings import CHANNEL, describe, flatten
 from qgnn.studies.storage.ownership import check_ours, replace_file
-from qgnn.studies.sweep.results import load_runs
+from qgnn.studies.sweep.results import load_controls, load_runs
 
 CLAIMS_FILE = "claims.md"
 PAPER = (
@@ -45,7 +46,8 @@ def write_reproduction(plan: Plan, out: Path, timing: str) -> list[Verdict]:
         own = [verdict for verdict in verdicts if verdict.claim.exhibit == name]
         drawn = [*curves[name], *(curves.get(PCQM_SWEEP, []) if name == "fig5" else [])]
         remark = " ".join(cautions) if name == "fig5" else QUICK * plan.quick
-        sections.append((f"{name}: {EXHIBITS[name].title}", [*show(name, drawn, remark), _table(own)]))
+        blocks = [*show(name, drawn, remark), _table(own), *best_points(drawn)]
+        sections.append((f"{name}: {EXHIBITS[name].title}", blocks))
     overview = [[verdict.claim.exhibit, verdict.claim.statement, _badge(verdict)] for verdict in verdicts]
     lead: list[Block] = [
         *map(Notice, cautions),
@@ -68,7 +70,7 @@ def tally(verdicts: Sequence[Verdict]) -> str:
 
 def _curves(out: Path, name: str) -> list[Curve]:
     runs = load_runs(out / name)
-    curves = arrange(runs) if runs else []
+    curves = arrange(runs, load_controls(out / name)) if runs else []
     if name not in _DATA_NAMES:
         return curves
     # fig5 sets two sweeps side by side, so its labels also need what each holds fixed.

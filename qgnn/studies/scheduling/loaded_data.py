@@ -11,10 +11,11 @@ from qgnn.errors import InputError
 from qgnn.models import QuantumModel
 from qgnn.runs import build_model
 from qgnn.studies.data import loading
-from qgnn.studies.data.folds import FoldsDataModule
+from qgnn.studies.data.folds import Fold, FoldsDataModule, Partition, partitions
 from qgnn.studies.scheduling.stack_sizes import Workload
 from qgnn.studies.scheduling.trials import Group, Trial
 from qgnn.studies.workers.job import Job
+from qgnn.tasks import Task
 
 _KEPT_DATAMODULES = 6
 _LIGHTNING_EPOCHS = 1000  # without trainer.max_epochs
@@ -25,6 +26,7 @@ class LoadedData:
 
     def __init__(self) -> None:
         self._datamodules: LRUCache[str, pl.LightningDataModule] = LRUCache(_KEPT_DATAMODULES)
+        self._tasks: dict[Group, Task] = {}
 
     def datamodule(self, group: Group) -> pl.LightningDataModule:
         if group.problem:
@@ -42,8 +44,16 @@ class LoadedData:
         samples = samples_of(self.datamodule(group), "train")
         if not samples:
             raise InputError("the data has no training samples")
-        # Folds fit a scaling of their own only in place of one that was fitted, not of one that was given.
-        return replace(samples, scaling=None) if group.config.get("model.scaling") else samples
+        if samples.keys is not None or group.config.is_quantum:
+            return samples
+        if group not in self._tasks:
+            with group.user_code.running():
+                self._tasks[group] = loading.task_of(group.config, self.datamodule(group))
+        return replace(samples, task=self._tasks[group])
+
+    def partitions(self, group: Group, folds: Sequence[Fold]) -> list[Partition]:
+        """Folds fit their own scaling in place of one that was fitted, but not of one that was given."""
+        return partitions(self.training_set(group), folds, not group.config.get("model.scaling"))
 
     def workload(self, group: Group) -> Workload:
         """Raises if the data cannot be loaded or does not fit the model."""
@@ -73,5 +83,5 @@ class LoadedData:
                 sent = loading.for_worker(data, remote)
             else:
                 train, val = self.training_set(group), samples_of(data, "val")
-                sent = FoldsDataModule(train, val, folds, loading.batch_size_of(data))
+                sent = FoldsDataModule(train, val, self.partitions(group, folds), loading.batch_size_of(data))
             return Job([trial.config for trial in stack], sent, group.user_code)

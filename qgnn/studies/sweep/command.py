@@ -12,8 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_runner_arguments(parser)
     parser.add_argument(
         "--controls",
-        action="store_true",
-        help="also fit the task's classical controls and the noiseless model with tuned weight decay",
+        action=argparse.BooleanOptionalAction,
+        help="add the noiseless model with tuned weight decay to the cheap controls, or fit none at all",
     )
     parser.epilog = "Any other --key=value changes the base config or, for a key of the grid, its values."
     parser.set_defaults(overrides=[])
@@ -53,5 +53,5 @@ def run(args: argparse.Namespace) -> int:
         print(f"and {len(failures) - _FAILURES_SHOWN} more in {args.out / 'failures.txt'}", file=sys.stderr)
     print(f"{total - len(failures)} of {total} runs finished: {args.out / 'results.csv'}")
     if len(failures) < total:
-        print(f"Report: {write_report(args.out)}")
+        print(f"Report: {write_report(args.out, echo=True)}")
     return 1 if failures else 0

@@ -7,15 +7,13 @@ from typing import Any
 
 from qgnn.runs import CommandSettings
 from qgnn.runs.config.flags import as_flags
-from qgnn.studies.data.loading import DATA_KEYS
 from qgnn.studies.scheduling.runner import Runner
-from qgnn.studies.scheduling.trials import Planner, Trial
-from qgnn.studies.settings import CHANNEL, is_below
+from qgnn.studies.scheduling.trials import Planner
+from qgnn.studies.settings import CHANNEL
 from qgnn.studies.sweep import output
+from qgnn.studies.sweep.controls import SweepControls
 from qgnn.studies.sweep.output import Row
 from qgnn.studies.sweep.spec import Sweep
-from qgnn.studies.validation.controls import Controls
-from qgnn.studies.validation.cross_validation import CrossValidation
 from qgnn.user_code import UserCode
 
 
@@ -35,11 +33,12 @@ def run_sweeps(
     out: str | Path,
     workers: int | None = None,
     scheduler: str | None = None,
-    controls: bool = False,
+    controls: bool | None = None,
 ) -> list[Failure]:
     """Compute the runs that ``out`` lacks, write each sweep's results to ``out/NAME``, and list what failed.
 
-    A run that several sweeps need is computed once. ``controls`` adds the classical baselines.
+    A run that several sweeps need is computed once. The cheap controls are fitted unless ``controls`` is
+    False; True adds the noiseless model with tuned weight decay.
     ``workers`` counts local processes, by default one a core; ``scheduler`` is a Dask cluster's address.
 
     Example:
@@ -60,15 +59,15 @@ def run_sweeps(
         for name, rows in plans.items():
             output.write_manifest(out / name, runner.store, rows)
         reasons = runner.compute(trials)
-        failures = []
+        failures, baselines = [], SweepControls(runner, weight_decay=bool(controls))
         for name, rows in plans.items():
             output.write_results(out / name, runner.store, rows)
             failed = [Failure(name, values, reasons[one.id]) for values, one in rows if one.id in reasons]
             output.write_failures(out / name, failed)
             failures += failed
-            if controls:
-                finished = [row for row in rows if row.trial.id not in reasons]
-                output.write_manifest(out / name, runner.store, rows, _controls(finished, runner))
+            if controls is not False:
+                entries = baselines.of([row for row in rows if row.trial.id not in reasons])
+                output.write_manifest(out / name, runner.store, rows, entries)
     return failures
 
 
@@ -90,18 +89,3 @@ def _plan(sweep: Sweep, planner: Planner) -> list[Row]:
         values = {key: point[key] if key in point else trial.config.get(key) for key in keys}
         rows.setdefault((trial.id, trial.setting(CHANNEL)), Row(values, trial))
     return list(rows.values())
-
-
-def _controls(rows: list[Row], runner: Runner) -> list[dict[str, Any]]:
-    """The controls of each data set in the grid, with the model of its first run and all of its seeds."""
-    by_data: dict[str, tuple[dict[str, Any], list[Trial]]] = {}
-    for settings, trial in rows:
-        data = {key: value for key, value in settings.items() if is_below(key, *DATA_KEYS)}
-        by_data.setdefault(repr(data), (data, []))[1].append(trial)
-    wanted = [
-        (data, Controls(runner, trials[0], CrossValidation(), [trial.seed for trial in trials]))
-        for data, trials in by_data.values()
-    ]
-    runner.compute([trial for _, one in wanted for trial in one.search.trials], "Tuning the controls")
-    runner.compute([trial for _, one in wanted for trial in one.refit_trials()], "Fitting the controls")
-    return [entry | {"data": data} for data, one in wanted for entry in one.entries()]

@@ -16,7 +16,7 @@ from qgnn.studies.scheduling.trials import Trial
 from qgnn.studies.settings import CHANNEL
 from qgnn.studies.storage.ownership import check_ours, replace_file, writing_to
 from qgnn.studies.storage.run_store import EVENTS, FORMAT, RunStore
-from qgnn.studies.sweep.results import MANIFEST
+from qgnn.studies.sweep.results import MANIFEST, scalars_of
 
 TABLE, CURVES, FAILURES = "results.csv", "tensorboard", "failures.txt"
 _LABEL_LENGTH = 200
@@ -49,7 +49,7 @@ def write_manifest(
 def write_results(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
     """The curves, and a line for each finished run: its grid values, its summary's scalars and its id."""
     lines = [
-        (settings, _scalars(summary), trial.id)
+        (settings, scalars_of(summary), trial.id)
         for settings, trial in rows
         if (summary := store.summary(trial.id)) is not None
     ]
@@ -87,12 +87,6 @@ def _copy_curves(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
             if source.exists() and (copy not in present or copy.stat().st_size != source.stat().st_size):
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy)
-
-
-def _scalars(summary: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: value for key, value in summary.items() if key != "format" and not isinstance(value, list | dict)
-    }
 
 
 def _cell(value: object) -> object:

@@ -3,10 +3,13 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qgnn.errors import InputError
 from qgnn.studies.storage.run_store import CHECKPOINT, CONFIG, RunStore, read_versioned
+
+if TYPE_CHECKING:
+    import pandas
 
 MANIFEST = "sweep.json"
 
@@ -56,14 +59,37 @@ def load_runs(folder: str | Path) -> list[Run]:
     return runs
 
 
+def read_sweep(folder: str | Path) -> "pandas.DataFrame":
+    """A sweep's finished runs, a row each, with the columns of its results.csv. It may still be running.
+
+    The columns are the grid's keys, the scalars of the runs' summaries, and the id ``run``.
+
+    Example:
+        >>> table = read_sweep("out/demo")  # doctest: +SKIP
+        >>> table.groupby("model.noise.beta")["test_mse"].mean().idxmin()  # doctest: +SKIP
+        0.02
+    """
+    import pandas  # slow to import, and a report needs none
+
+    runs = load_runs(folder)
+    return pandas.DataFrame(run.settings | scalars_of(run.summary) | {"run": run.id} for run in runs)
+
+
+def scalars_of(summary: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value for key, value in summary.items() if key != "format" and not isinstance(value, list | dict)
+    }
+
+
 def count_runs(folder: str | Path) -> int:
     """The runs of the grid, finished or not."""
     return len(_manifest(Path(folder))["runs"])
 
 
 def load_controls(folder: str | Path) -> list[dict[str, Any]]:
-    """Each control's ``name``, ``setting``, scores on each split, and the grid values of its ``data``."""
-    return _manifest(Path(folder)).get("controls", [])
+    """Each control's ``name``, ``setting``, scores on each split, and the ``grid`` values of its runs."""
+    # qgnn 0.1.0 called those "data".
+    return [{"grid": one.pop("data", {})} | one for one in _manifest(Path(folder)).get("controls", [])]
 
 
 def _manifest(folder: Path) -> dict[str, Any]:

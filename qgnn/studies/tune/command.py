@@ -22,6 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="beta, the noise rate (default), or sigma, the programming strength on the config's own noise",
     )
     parser.add_argument("--values", type=_numbers, metavar="A,B,…", help="the candidates; 0 is always added")
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="what to optimise: mse (default), rmse, mae or r2; for classes loss (default), accuracy or auc",
+    )
     parser.add_argument("--folds", type=int, default=5, help="folds of the training set (default: 5)")
     parser.add_argument("--repeats", type=int, default=2, help="shuffles, each with a new seed (default: 2)")
     parser.epilog = "Any other --key=value changes the config, as for qgnn fit."
@@ -40,11 +45,11 @@ def run(args: argparse.Namespace) -> int:
     with CommandSettings("fit", args.config, None, args.overrides).running() as config, runner:
         given = runner.planner.trial(config.as_dict(), {})
         output.check_folder(args.out)
-        result = tune(runner, given, validation, args.choose, args.values or ())
+        result = tune(runner, given, validation, args.choose, args.values or (), args.metric)
         output.write_result(result, args.out)
     choice = result.choice
     paragraphs = [
-        wording.as_text(wording.scan_table(choice.scan)),
+        wording.as_text(wording.scan_table(choice.scan, choice.others)),
         "\n".join([*wording.answer(choice), wording.forecast(choice)]),
         wording.as_text(wording.comparison_table(result)),
         "\n".join(wording.verdict(result)),

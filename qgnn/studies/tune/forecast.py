@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qgnn import theory
+from qgnn.studies.settings import is_squared_error
 from qgnn.studies.validation.cross_validation import Scan
 
 _PROBES = (0.0, 3e-3, 0.02, 0.1)
@@ -32,7 +33,7 @@ def forecast(scan: Scan, target_variance: float, n_train: int) -> Forecast | Non
     probes = sorted({int(np.abs(np.subtract(scan.values, probe)).argmin()) for probe in _PROBES})
     betas, d_eff = np.array(scan.values)[probes], scan.d_eff[probes]
     measured = np.isfinite(d_eff).all() and (d_eff[0] > 0).all() and ((betas > 0) & (betas < 1)).any()
-    if scan.metric.name != "mse" or not measured:
+    if not is_squared_error(scan.metric) or not measured:
         return None
     d0 = float(d_eff[0].mean())
     g_eff = int(theory.fit_g_eff(betas, (d_eff / d_eff[0]).mean(axis=1)))

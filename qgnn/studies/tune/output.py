@@ -34,55 +34,66 @@ def write_result(result: Result, out: Path) -> None:
 
 
 def _numbers(result: Result) -> dict[str, Any]:
-    choice, metric = result.choice, result.choice.scan.metric.name
+    choice = result.choice
+    scans = {name: {"values": scan.values} | _held_out(scan) for name, scan in choice.scans.items()}
+    scans[choice.setting] |= _held_out(*choice.others)
+    tested = [f"test_{metric.name}" for metric in result.scoring.metrics]
     return {
         "format": FORMAT,
         "setting": choice.setting,
         "value": choice.value,
-        "metric": metric,
+        "metric": choice.scan.metric.name,
         f"native_{DEVICE}": choice.native,
         "past_optimum": choice.past_optimum,
         **asdict(result.validation),
         "fold_shares": choice.scan.shares.tolist(),
-        "scans": {
-            name: {"values": scan.values, f"held_out_{metric}": scan.held_out.tolist()}
-            for name, scan in choice.scans.items()
-        },
+        "scans": scans,
         "forecast": choice.forecast and asdict(choice.forecast),
-        f"test_{metric}": {name: fit.get(f"test_{metric}") for name, fit in result.fits.items()},
+        **{key: {name: fit.get(key) for name, fit in result.fits.items()} for key in tested},
         "controls": result.controls,
     }
 
 
+def _held_out(*scans: Scan) -> dict[str, Any]:
+    return {f"held_out_{scan.metric.name}": scan.held_out.tolist() for scan in scans}
+
+
 def _write_page(result: Result, path: Path) -> None:
     choice, validation = result.choice, result.validation
-    lead: list[Block] = [Notice(" ".join(wording.answer(choice))), *map(Notice, wording.failures(result))]
+    lead = [" ".join(wording.answer(choice)), *wording.verdict(result), *wording.failures(result)]
     caption = (
         f"Mean ± one standard deviation over {validation.folds} folds × {validation.repeats} repeats of the "
         "training set. Level lines are the controls' held-out scores on the same folds."
     )
-    picture = Picture(_PICTURE, caption, [_scan_panel(result, scan) for scan in choice.scans.values()])
+    primary = [scan for scan in choice.others if scan.metric == result.scoring.primary]
+    drawn = [_scan_panel(result, scan) for scan in (*choice.scans.values(), *primary)]
+    device = [wording.scan_table(scan) for scan in choice.scans.values() if scan is not choice.scan]
+    tables = [wording.scan_table(choice.scan, choice.others), *device]
     sections: dict[str, list[Block]] = {
-        "Test scores": [" ".join(wording.verdict(result)), wording.comparison_table(result)],
-        "Cross-validation": [picture, *map(wording.scan_table, choice.scans.values())],
+        "Test scores": [wording.comparison_table(result)],
+        "Cross-validation": [Picture(_PICTURE, caption, drawn), *tables],
         "The theory's forecast": [wording.forecast(choice)],
     }
-    write_page(path, "How much noise does this model want?", lead, [*sections.items()])
+    write_page(path, "How much noise does this model want?", [*map(Notice, lead)], [*sections.items()])
 
 
 @panels.panel
 def _scan_panel(ax: Axes, result: Result, scan: Scan) -> None:
     choice, key = result.choice, f"cv_{scan.metric.name}"
-    unit = result.fits["tuned"].get("target_unit")
     [look] = style.looks(["held out"], [choice.channel])
     style.band(ax, scan.values, scan.scores, scan.held_out.std(1, ddof=1), look)
-    grey = {"label": "train", "color": "0.5", "marker": "s"}
+    grey = {"label": "training", "color": "0.5", "marker": "s"}
     style.band(ax, scan.values, scan.train.mean(1), scan.train.std(1, ddof=1), grey)
-    style.star(ax, chosen(scan), scan.score(chosen(scan)), look["color"], "chosen")
-    style.levels(ax, {one["name"]: one[key] for one in result.controls if one[key] is not None})
+    is_chosen = scan.axis == choice.scan.axis
+    value, label = (choice.value, "chosen") if is_chosen else (chosen(scan), f"best {scan.axis.symbol}")
+    style.star(ax, value, scan.score(value), look["color"], label)
+    for position, one in enumerate(result.controls):
+        if one.get(key) is not None:
+            ax.axhline(one[key], **style.control_look(one["name"], position))
     if scan is choice.scans.get("beta") and choice.forecast and choice.forecast.beta is not None:
         ax.axvline(choice.forecast.beta, color=look["color"], linewidth=0.9, label="forecast β*")
     if scan is choice.scans.get(DEVICE) and choice.native is not None:
         ax.axvline(choice.native, color="black", linewidth=0.9, label=f"the device's {scan.axis.symbol}")
     style.rate_axis(ax, scan.values)
-    ax.set(xlabel=scan.axis.label, ylabel=style.with_unit(scan.metric.label, scan.metric, unit))
+    label = style.with_unit(scan.metric.label, scan.metric, [result.fits["tuned"]])
+    ax.set(xlabel=scan.axis.label, ylabel=label)

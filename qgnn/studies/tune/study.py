@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from qgnn.data import Samples
 from qgnn.errors import InputError, check_choice
 from qgnn.noise import CHANNELS, Channel
 from qgnn.runs import RunConfig
-from qgnn.studies.data.folds import partitions
+from qgnn.studies.data.folds import Partition
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Trial
 from qgnn.studies.settings import BETA, CHANNEL, SIGMA
 from qgnn.studies.tune.forecast import Forecast, forecast
-from qgnn.studies.validation.controls import Controls, without_noise
+from qgnn.studies.validation import controls
+from qgnn.studies.validation.controls import TunedControl
 from qgnn.studies.validation.cross_validation import CrossValidation, Scan, Search
+from qgnn.studies.validation.entries import Entry
+from qgnn.tasks import Metric, Scoring, scoring_of
 
 RATES = (0.0, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75)
 MIN_GAIN = 0.01  # the share by which noise must improve the held-out score to be worth adding
@@ -47,13 +51,17 @@ def chosen(scan: Scan) -> float:
 
 @dataclass(frozen=True)
 class Choice:
-    """What the training set says. ``scans`` has ``setting``, and ``DEVICE`` if the model has that."""
+    """What the training set says. ``scans`` has ``setting``, and ``DEVICE`` if the model has that.
+
+    ``others`` are the scans of ``setting`` in the metrics that were not optimised.
+    """
 
     setting: str
     scans: dict[str, Scan]
     native: float | None = None  # the config's own value of DEVICE, if another setting is chosen
     channel: str | None = None
     forecast: Forecast | None = None
+    others: Sequence[Scan] = ()
 
     @property
     def scan(self) -> Scan:
@@ -80,8 +88,12 @@ class Result:
     validation: CrossValidation
     tuned: Trial
     fits: dict[str, dict[str, Any]]
-    controls: list[dict[str, Any]]
+    controls: list[Entry]
     failures: list[str]  # why any candidates were left out
+
+    @property
+    def scoring(self) -> Scoring:
+        return scoring_of(self.fits["tuned"])
 
 
 def tune(
@@ -90,6 +102,7 @@ def tune(
     validation: CrossValidation,
     setting: str = DEVICE,
     values: Sequence[float] = (),
+    metric_name: str | None = None,
     with_controls: bool = True,
 ) -> Result:
     """Chooses one of ``CHOICES`` among ``values``, or its default candidates, and 0."""
@@ -98,33 +111,59 @@ def tune(
     runner.check_any_can_run([given])
     if len(train := runner.data.training_set(given.group)) < 2 * validation.folds:
         raise InputError(f"{len(train)} training samples are too few for --folds {validation.folds}")
-    n_kept = round(np.mean([len(part.kept) for part in partitions(train, validation.all_folds())]))
-    controls = Controls(runner, given, validation, [given.seed])
-    noiseless = without_noise(runner.planner, given)
+    parts = runner.data.partitions(given.group, validation.all_folds())
+    metric = _metric(metric_name, train, parts)
+    variants = _variants(runner, given, validation, metric) if with_controls else []
 
     trials = [trial for search in searches.values() for trial in search.trials]
-    reasons = runner.compute(trials + (controls.search.trials if with_controls else []), "Cross-validating")
+    of_controls = [trial for one in variants for trial in one.search.trials]
+    reasons = runner.compute(trials + of_controls, "Cross-validating")
     failures = list(dict.fromkeys(reasons[trial.id] for trial in trials if trial.id in reasons))
-    scans = {name: search.scan() for name, search in searches.items()}
+    every = {name: search.scans() for name, search in searches.items()}
+    scans = {name: own[metric] for name, own in every.items()}
     if lost := [scan.axis.symbol for scan in scans.values() if not np.isfinite(scan.held_out[0]).all()]:
         raise InputError(": ".join([f"cross-validation failed at {lost[0]} = 0", *failures[:1]]))
     noise, native = config.noise, None if setting == DEVICE else config.get(CHOICES[DEVICE][0])
-    in_theory = config.is_quantum and noise and noise.is_uniform
-    found = forecast(scans["beta"], float(train.targets.double().var()), n_kept) if in_theory else None
-    choice = Choice(setting, scans, native, config.get(CHANNEL), found)
+    found = None
+    if config.is_quantum and noise and noise.is_uniform and train.task.n_outputs == 1:
+        n_kept = round(np.mean([len(part.kept) for part in parts]))
+        found = forecast(every["beta"][train.task.scoring.gap], float(train.targets.double().var()), n_kept)
+    others = [scan for scan in every[setting].values() if scan.metric != metric]
+    choice = Choice(setting, scans, native, config.get(CHANNEL), found, others)
 
-    candidates = searches[setting].candidates
+    candidates, noiseless = searches[setting].candidates, controls.without_noise(runner.planner, given)
     refits = {"tuned": candidates[choice.value], "untuned": candidates[0.0], "noiseless": noiseless}
     if refits["untuned"].id == noiseless.id:
         del refits["untuned"]
-    reasons = runner.compute(
-        [*refits.values(), *(controls.refit_trials() if with_controls else ())], "Refitting"
-    )
+    of_controls = [trial for one in variants for trial in one.refits()]
+    reasons = runner.compute([*refits.values(), *of_controls], "Refitting")
     if failed := [reasons[trial.id] for trial in refits.values() if trial.id in reasons]:
         raise InputError(f"the refit failed: {failed[0]}")
     fits = {name: runner.store.summary(trial.id) or {} for name, trial in refits.items()}
-    entries = list(controls.entries()) if with_controls else []
+    entries = controls.classical_entries(runner, given.group, validation, metric) if with_controls else []
+    entries += [one.entry() for one in variants]
     return Result(choice, validation, refits["tuned"], fits, entries, failures)
+
+
+def _metric(name: str | None, train: Samples, parts: Sequence[Partition]) -> Metric:
+    """By default that of the gap: a classifier's accuracy often ties, and its cross-entropy does not."""
+    task, rng = train.task, np.random.default_rng(0)
+    metrics, name = {metric.name: metric for metric in task.metrics}, name or task.scoring.gap.name
+    check_choice("--metric", name, metrics)
+    for targets in (train.targets[part.held_out].numpy(force=True) for part in parts):
+        if np.isnan(task.scores(rng.random((len(targets), task.n_outputs)), targets)[name]):
+            raise InputError(f"{name} is undefined on a fold whose targets are all alike; use fewer --folds")
+    return metrics[name]
+
+
+def _variants(runner: Runner, given: Trial, folds: CrossValidation, metric: Metric) -> list[TunedControl]:
+    """The controls that are trained as the model is."""
+    seeds, found = [given.seed], []
+    if bare := controls.without_circuit(runner.planner, given):
+        search = Search(runner, bare, SIGMA, [0.0], folds)  # nothing to choose, but it gives a held-out score
+        found.append(TunedControl(runner, controls.NO_CIRCUIT, search, metric, seeds))
+    decayed = controls.with_weight_decay(runner, given, folds, metric, seeds)
+    return [*found, decayed] if decayed else found
 
 
 def _searches(

@@ -1,18 +1,20 @@
 """A tuning result in sentences and tables, for the terminal and the page alike."""
 
-from typing import Any
+from collections.abc import Sequence
+
+import numpy as np
 
 from qgnn.studies.report import tables
 from qgnn.studies.report.page import Table, cell
-from qgnn.studies.settings import as_loss
+from qgnn.studies.settings import spoken
 from qgnn.studies.tune.study import DEVICE, MIN_GAIN, Choice, Result, chosen
-from qgnn.studies.validation.classical import entry
 from qgnn.studies.validation.cross_validation import Scan
+from qgnn.studies.validation.entries import Entry, against_controls, entry
 
 
 def answer(choice: Choice) -> list[str]:
     scan, value, sentences = choice.scan, choice.value, []
-    symbol, label = scan.axis.symbol, scan.metric.label
+    symbol, label = scan.axis.symbol, spoken(scan.metric)
     improves = f"{'raises' if scan.metric.higher_is_better else 'lowers'} the held-out {label}"
     if choice.native and choice.past_optimum:
         own, best = choice.scans[DEVICE], chosen(choice.scans[DEVICE])
@@ -38,53 +40,55 @@ def answer(choice: Choice) -> list[str]:
 
 def forecast(choice: Choice) -> str:
     if (found := choice.forecast) is None:
-        return "No forecast: the theory needs the squared error, one channel at a single rate β, and d_eff."
+        return "No forecast: the theory needs one target's squared error, one channel at one rate, and d_eff."
     basis = f"SNR {found.snr:.3g}, d₀ {found.d0:.3g}, s* {found.purity:.3g}, g_eff {found.g_eff}"
     claim = "has no β* up to 0.5" if found.beta is None else f"forecasts β* = {found.beta:.2g}"
     return f"The theory {claim} ({basis}); cross-validation gives β = {chosen(choice.scans['beta']):g}."
 
 
-def scan_table(scan: Scan) -> Table:
-    label, means = scan.metric.label, zip(scan.values, scan.train.mean(1), scan.d_eff.mean(1), strict=True)
+def scan_table(scan: Scan, others: Sequence[Scan] = ()) -> Table:
+    """Gains are in the metric of ``scan``. The ``others`` follow, held out."""
+    label = spoken(scan.metric)
     columns = [scan.axis.symbol, f"Held-out {label}", "Gain", "± standard error", f"Train {label}", "d_eff"]
-    return Table(columns, [(value, scan.score(value), *scan.gain(value), *rest) for value, *rest in means])
+    columns += [f"Held-out {spoken(one.metric)}" for one in others]
+    means = np.transpose([scan.train.mean(1), scan.d_eff.mean(1), *(one.scores for one in others)])
+    rows = zip(scan.values, means, strict=True)
+    return Table(columns, [(value, scan.score(value), *scan.gain(value), *rest) for value, rest in rows])
 
 
-def entries(result: Result) -> list[dict[str, Any]]:
+def entries(result: Result) -> list[Entry]:
     """The refitted models and the controls, in one form."""
-    scan, value = result.choice.scan, result.choice.value
-    labels = {
-        "tuned": ("Tuned model", f"{scan.axis.symbol} = {value:g}", scan.score(value)),
-        "untuned": ("With its own noise only", f"{scan.axis.symbol} = 0", scan.score(0)),
-        "noiseless": ("Noiseless model", "", None if "untuned" in result.fits else scan.score(0)),
+    choice, symbol, metrics = result.choice, result.choice.scan.axis.symbol, result.scoring.metrics
+
+    def held_out(value: float) -> dict[str, float]:
+        return {scan.metric.name: scan.score(value) for scan in (choice.scan, *choice.others)}
+
+    known = {
+        "tuned": ("Tuned model", f"{symbol} = {choice.value:g}", metrics, held_out(choice.value)),
+        "untuned": ("With its own noise only", f"{symbol} = 0", metrics, held_out(0)),
+        "noiseless": ("Noiseless model", "", metrics, {} if "untuned" in result.fits else held_out(0)),
     }
-    return [
-        *(entry(scan.metric, *labels[name], [fit]) for name, fit in result.fits.items()),
-        *result.controls,
-    ]
+    return [*(entry(*known[name], [fit]) for name, fit in result.fits.items()), *result.controls]
 
 
 def comparison_table(result: Result) -> Table:
-    return tables.comparison(entries(result), result.choice.scan.metric)
+    return tables.comparison(entries(result), result.choice.scan.metric, [result.fits["tuned"]])
 
 
 def verdict(result: Result) -> list[str]:
-    metric, sentences = result.choice.scan.metric, []
-    key = f"test_{metric.name}"
-    tuned, noiseless = result.fits["tuned"].get(key), result.fits["noiseless"].get(key)
-    if tuned is None or noiseless is None:
-        return ["The data has no test split, so there is no test score."]
-    if noiseless not in (tuned, 0):
-        sentences.append(
-            f"On the test set the tuned model's {metric.label} is {abs(1 - tuned / noiseless):.1%} "
-            f"{'below' if tuned < noiseless else 'above'} the noiseless model's."
-        )
-    scored = {one["name"]: one[key] for one in result.controls if one[key] is not None}
-    if better := [f"{name} ({own:.4g})" for name, own in scored.items() if as_loss(metric, own - tuned) < 0]:
-        sentences.append(f"Better than the tuned model ({tuned:.4g}): {'; '.join(better)}.")
-    elif scored:
-        sentences.append(f"No control is better than the tuned model ({tuned:.4g}).")
-    return sentences
+    """In the metric that was optimised, and in the task's primary one."""
+    sentences = []
+    for metric in dict.fromkeys([result.choice.scan.metric, result.scoring.primary]):
+        key = f"test_{metric.name}"
+        tuned, noiseless = result.fits["tuned"].get(key), result.fits["noiseless"].get(key)
+        if tuned is None or noiseless is None:
+            continue
+        scored = {one["name"]: one[key] for one in result.controls if one.get(key) is not None}
+        is_noisy = result.fits["tuned"] != result.fits["noiseless"]
+        change = f", against {noiseless:.4g} without noise" if is_noisy else ""
+        rivals = f" {against_controls(metric, tuned, scored)}" if scored else ""
+        sentences.append(f"The tuned model's test {spoken(metric)} is {tuned:.4g}{change}.{rivals}")
+    return sentences or ["The data has no test split, so there is no test score."]
 
 
 def failures(result: Result) -> list[str]:

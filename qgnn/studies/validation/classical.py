@@ -1,63 +1,59 @@
 """Fitting a task's classical controls, on a table's features or on Morgan count fingerprints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from qgnn.data import Molecules, Samples
-from qgnn.studies.data.folds import Fold, Partition, partitions, shares
-from qgnn.studies.settings import as_loss
+from qgnn.studies.data.folds import Partition, shares
+from qgnn.studies.settings import best_of
+from qgnn.studies.validation.entries import Entry, entry
 from qgnn.tasks import Metric
 
 _MORGAN_RADIUS, _MORGAN_SIZE = 2, 2048
-Row = dict[str, Any]
 
 
-def entry(metric: Metric, name: str, setting: str, cv: float | None = None, fits: Sequence[Row] = ()) -> Row:
-    """A model's row in a comparison: its held-out score ``cv``, and the means of its ``fits``' summaries.
-
-    Example:
-        >>> entry(Metric("auc", "AUC"), "SVM", "C 1", 0.3, [{"train_auc": 0.2}])
-        {'name': 'SVM', 'setting': 'C 1', 'cv_auc': 0.3, 'train_auc': 0.2, 'test_auc': None}
-    """
-    return {"name": name, "setting": setting, f"cv_{metric.name}": cv} | {
-        key: float(np.mean([fit[key] for fit in fits])) if fits and key in fits[0] else None
-        for key in (f"train_{metric.name}", f"test_{metric.name}")
-    }
-
-
-def classical_controls(train: Samples, test: Samples | None, folds: Sequence[Fold]) -> Iterator[Row]:
-    """An ``entry`` for each of the task's controls, at the candidate that the folds choose."""
-    task, metric, parts = train.task, train.task.scoring.primary, partitions(train, folds)
-    on_molecules = isinstance(train.inputs, Molecules)
+def classical_controls(
+    train: Samples, test: Samples | None, parts: Sequence[Partition], metric: Metric
+) -> Iterator[Entry]:
+    """An entry for each of the task's controls, at the candidate with the best ``metric`` on the folds."""
+    task, on_molecules = train.task, isinstance(train.inputs, Molecules)
     splits = {"train": train} | ({"test": test} if test else {})
     features = {name: _features(one.inputs) for name, one in splits.items()}
 
-    def score(predict: Any, inputs: Any, targets: Any) -> float:
-        return float(task.scores(predict(inputs), _array(targets))[metric.name])
-
-    def held_out(fit: Any, part: Partition) -> float:
+    def held_out(fit: Any, part: Partition) -> list[float]:
         own = part.rescaled(train)
-        x, y = features["train"] if on_molecules else _features(own.inputs), own.targets
-        predict = fit(x[part.kept], _array(y[part.kept]))
-        return score(predict, x[part.held_out], y[part.held_out]) * part.factor(metric)
+        x, y = features["train"] if on_molecules else _features(own.inputs), _array(own.targets)
+        predictions = fit(x[part.kept], y[part.kept])(x[part.held_out])
+        scores = task.evaluate(predictions, y[part.held_out], part.scaling)
+        return [task.rescaled(scores, one, part.scaling, train.scaling) for one in task.metrics]
+
+    def tuned(name: str, candidates: Mapping[str, Any]) -> Entry:
+        means = [shares(parts) @ [held_out(fit, part) for part in parts] for fit in candidates.values()]
+        best = best_of(metric, [own[task.metrics.index(metric)] for own in means])
+        setting, fit = list(candidates.items())[best]
+        predict, summary = fit(features["train"], _array(train.targets)), dict[str, float]()
+        for split, samples in splits.items():
+            scores = task.evaluate(predict(features[split]), _array(samples.targets), train.scaling)
+            summary |= {f"{split}_{key}": score for key, score in scores.items()}
+        cv = {one.name: score for one, score in zip(task.metrics, means[best], strict=True)}
+        return entry(name, setting, task.metrics, cv, [summary])
 
     for name, candidates, uses_inputs in task.controls:
         name += " on Morgan fingerprints" * (on_molecules and uses_inputs)
         if uses_inputs and not all(x.shape[1] for x in features.values()):
-            yield entry(metric, name, "needs each molecule's SMILES")
+            yield entry(name, "needs each molecule's SMILES", task.metrics)
             continue
-        cv = {key: shares(parts) @ [held_out(fit, part) for part in parts] for key, fit in candidates.items()}
-        best = min(cv, key=lambda key: np.nan_to_num(as_loss(metric, cv[key]), nan=np.inf))
-        predict = candidates[best](features["train"], _array(train.targets))
-        fit = {f"{key}_{metric.name}": score(predict, x, splits[key].targets) for key, x in features.items()}
-        yield entry(metric, name, best, float(cv[best]), [fit])
+        try:
+            yield tuned(name, candidates)
+        except ValueError as error:  # a user's inputs may hold what only their model can read, such as NaN
+            yield entry(name, f"could not be fitted: {str(error).splitlines()[0]}", task.metrics)
 
 
 def _array(tensor: Any) -> np.ndarray:
-    return tensor.double().numpy(force=True)
+    return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)
 
 
 def _features(inputs: Any) -> np.ndarray | sparse.csr_array:

@@ -1,6 +1,8 @@
 """Baselines that show whether noise does more than an ordinary regulariser, all tuned on the same folds."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,13 +10,17 @@ import numpy as np
 from qgnn.data import samples_of
 from qgnn.noise import Noise
 from qgnn.studies.scheduling.runner import Runner
-from qgnn.studies.scheduling.trials import Planner, Trial
+from qgnn.studies.scheduling.trials import Group, Planner, Trial
 from qgnn.studies.settings import BETA, SIGMA
-from qgnn.studies.validation.classical import classical_controls, entry
-from qgnn.studies.validation.cross_validation import CrossValidation, Search, reseeded
+from qgnn.studies.validation.classical import classical_controls
+from qgnn.studies.validation.cross_validation import CrossValidation, Scan, Search, reseeded
+from qgnn.studies.validation.entries import Entry, entry
+from qgnn.tasks import Metric, scoring_of
 
 WEIGHT_DECAYS = (0.0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 _DECAY, _DECAY_NAME = "optimizer.weight_decay", "Noiseless, tuned weight decay"
+NO_DECAY = entry(_DECAY_NAME, "needs an optimizer with weight_decay")
+NO_CIRCUIT = "Network without the circuit"
 
 
 def without_noise(planner: Planner, trial: Trial) -> Trial:
@@ -26,32 +32,63 @@ def without_noise(planner: Planner, trial: Trial) -> Trial:
     return planner.trial(trial, settings)
 
 
-class Controls:
-    """The task's controls on one trial's data, and its noiseless model with weight decay, from ``seeds``."""
+def without_circuit(planner: Planner, trial: Trial) -> Trial | None:
+    """The same network with its circuit taken out. None unless its class says how, in ``without_circuit``."""
+    with trial.group.user_code.running():
+        settings = getattr(trial.config.model.imported(), "without_circuit", None)
+        return planner.trial(without_noise(planner, trial), settings) if settings else None
 
-    def __init__(
-        self, runner: Runner, trial: Trial, validation: CrossValidation, seeds: Iterable[int | None]
-    ):
-        self._runner, self._group, self._folds = runner, trial.group, validation.all_folds()
-        self._seeds, decays = dict.fromkeys(seeds), () if trial.setting(_DECAY) is None else WEIGHT_DECAYS
-        with trial.group.user_code.running():
-            self.search = Search(runner, without_noise(runner.planner, trial), _DECAY, decays, validation)
 
-    def refit_trials(self) -> list[Trial]:
-        """Once the runner has computed the search's trials."""
-        if not self.search.trials or np.isnan((scan := self.search.scan()).scores).all():
+def classical_entries(runner: Runner, group: Group, folds: CrossValidation, metric: Metric) -> list[Entry]:
+    data = runner.data
+    train, test = data.training_set(group), samples_of(data.datamodule(group), "test")
+    return [*classical_controls(train, test, data.partitions(group, folds.all_folds()), metric)]
+
+
+def trained_entry(
+    runner: Runner, name: str, trials: Sequence[Trial], setting: str = "", cv: Mapping[str, float] = {}
+) -> Entry:
+    """The mean over trials that the runner has computed."""
+    fits = [runner.store.summary(trial.id) or {} for trial in trials]
+    if not (fits and all(fits)):
+        return entry(name, "its training failed")
+    return entry(name, setting, scoring_of(fits[0]).metrics, cv, fits)
+
+
+@dataclass
+class TunedControl:
+    """A variant of the model. Compute its ``search``, then its ``refits``, and then ask for its ``entry``."""
+
+    runner: Runner
+    name: str
+    search: Search
+    metric: Metric
+    seeds: Sequence[int | None]
+    setting: str = ""  # takes the chosen value, by str.format
+
+    @cached_property
+    def _scans(self) -> dict[Metric, Scan]:
+        return self.search.scans()
+
+    def refits(self) -> list[Trial]:
+        if np.isnan((scan := self._scans[self.metric]).scores).all():
             return []
-        return [reseeded(self.search.candidates[scan.best], seed) for seed in self._seeds]
+        return [reseeded(self.search.candidates[scan.best], seed) for seed in dict.fromkeys(self.seeds)]
 
-    def entries(self) -> Iterator[dict[str, Any]]:
-        """After the refit: an ``entry`` for each control."""
-        data = self._runner.data
-        train = data.training_set(self._group)
-        yield from classical_controls(train, samples_of(data.datamodule(self._group), "test"), self._folds)
-        fits = [self._runner.store.summary(trial.id) or {} for trial in self.refit_trials()]
-        if fits and all(fits):
-            scan = self.search.scan()
-            yield entry(scan.metric, _DECAY_NAME, f"weight decay {scan.best:g}", scan.score(scan.best), fits)
-        else:
-            why = "its training failed" if self.search.trials else "needs an optimizer with weight_decay"
-            yield entry(train.task.scoring.primary, _DECAY_NAME, why)
+    def entry(self) -> Entry:
+        if not (refits := self.refits()):
+            return trained_entry(self.runner, self.name, refits)
+        best = self._scans[self.metric].best
+        cv = {metric.name: scan.score(best) for metric, scan in self._scans.items()}
+        return trained_entry(self.runner, self.name, refits, self.setting.format(best), cv)
+
+
+def with_weight_decay(
+    runner: Runner, trial: Trial, validation: CrossValidation, metric: Metric, seeds: Sequence[int | None]
+) -> TunedControl | None:
+    """The noiseless model with tuned weight decay. None if its optimizer has no such setting."""
+    if trial.setting(_DECAY) is None:
+        return None
+    with trial.group.user_code.running():
+        search = Search(runner, without_noise(runner.planner, trial), _DECAY, WEIGHT_DECAYS, validation)
+    return TunedControl(runner, _DECAY_NAME, search, metric, seeds, "weight decay {:g}")

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 
 from qgnn.errors import check_integer
-from qgnn.studies.data.folds import Fold, partitions, shares
+from qgnn.studies.data.folds import Fold, shares
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Trial
-from qgnn.studies.settings import SEED, Axis, as_loss
+from qgnn.studies.settings import SEED, Axis, as_loss, best_of
 from qgnn.tasks import Metric
 
 MAX_FOLDS, MAX_REPEATS = 100, 100
@@ -57,7 +58,7 @@ class Scan:
 
     @property
     def best(self) -> float:
-        return self.values[int(np.nanargmin(as_loss(self.metric, self.scores)))]
+        return self.values[best_of(self.metric, self.scores)]
 
     def gain(self, value: float, over: float = 0.0) -> tuple[float, float]:
         """How much better the score is at ``value`` than at ``over``, and the standard error of that.
@@ -83,19 +84,25 @@ class Search:
             for fold in self._folds
         ]
 
-    def scan(self) -> Scan:
-        """Once the runner has computed ``trials``."""
-        samples = self._runner.data.training_set(self.trials[0].group)
-        metric, parts = samples.task.scoring.primary, partitions(samples, self._folds)
-        summaries = [self._runner.store.summary(trial.id) or {} for trial in self.trials]
+    def scans(self) -> dict[Metric, Scan]:
+        """One in each of the task's metrics, once the runner has computed ``trials``."""
+        data, group = self._runner.data, self.trials[0].group
+        whole, parts = data.training_set(group), data.partitions(group, self._folds)
+        task, summaries = whole.task, [self._runner.store.summary(trial.id) or {} for trial in self.trials]
 
-        def table(key: str) -> np.ndarray:
-            return np.reshape([summary.get(key, np.nan) for summary in summaries], (-1, len(parts)))
+        def scores(split: str, metric: Metric) -> np.ndarray:
+            values = []
+            for summary, part in zip(summaries, cycle(parts)):
+                own = {one.name: summary.get(f"{split}_{one.name}", math.nan) for one in task.metrics}
+                values.append(task.rescaled(own, metric, part.scaling, whole.scaling))
+            return np.reshape(values, (-1, len(parts)))
 
-        factors = np.array([part.factor(metric) for part in parts])
-        held_out, train = (table(f"{split}_{metric.name}") * factors for split in ("test", "train"))
-        arrays = held_out, train, table("d_eff")
-        return Scan(self._axis, metric, list(self.candidates), self._folds[0].parts, shares(parts), *arrays)
+        d_eff = np.reshape([summary.get("d_eff", np.nan) for summary in summaries], (-1, len(parts)))
+        layout = list(self.candidates), self._folds[0].parts, shares(parts)
+        return {
+            metric: Scan(self._axis, metric, *layout, scores("test", metric), scores("train", metric), d_eff)
+            for metric in task.metrics
+        }
 
 
 def reseeded(trial: Trial, seed: int | None) -> Trial:

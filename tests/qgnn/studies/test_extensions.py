@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def test_a_channel_is_swept_and_then_reported_without_its_code(tmp_path):
     picture = reported("out", Picture)[0]
     colours = {one.get_label(): one.get_color() for one in style.compose(picture.panels, 2).axes[0].lines}
     assert [colours[label].upper() for label in ("quick flip", "bit flip")] == ["#E69F00", "#D55E00"]
-    assert [row[0] for row in reported("out", Table)[1].rows] == ["quick flip", "bit flip"], "with a g_eff"
+    assert [row[0] for row in reported("out", Table)[2].rows] == ["quick flip", "bit flip"], "with a g_eff"
 
 
 def test_an_edited_channel_or_task_gives_new_runs():
@@ -151,16 +152,17 @@ def test_a_report_maximises_a_score_and_keeps_two_tasks_apart():
     assert float(read_table(Path("out"))[-1]["test_closeness"]) == pytest.approx(-error, rel=1e-9)
 
     tables = [
-        dict(zip(one.columns, zip(*one.rows, strict=True), strict=True)) for one in reported("out", Table)
+        {title.split(" (")[0]: cells for title, *cells in zip(one.columns, *one.rows, strict=True)}
+        for one in reported("out", Table)
     ]
-    (low, low_controls, _), (high, high_controls, _) = tables[:3], tables[3:]
-    assert high["Best β"] == low["Best β"] != ("0.4 (edge of the grid)",)
+    (low, low_controls, *_), (high, high_controls, *_) = tables[:4], tables[4:]
+    assert high["Best β"] == low["Best β"] != ["0.4 (edge of the grid)"]
     assert high["Test closeness"][0] == f"-{low['Test MSE'][0]}"
     assert str(high["Better by"][0]) == str(low["Better by"][0])
     assert high_controls["Setting"] == low_controls["Setting"]
     assert np.negative(high_controls["Held-out closeness"]) == pytest.approx(low_controls["Held-out MSE"])
     names = [picture.name for picture in reported("out", Picture)]
-    assert len(set(names)) == len(names) == 6
+    assert len(set(names)) == len(names) == 7
 
 
 def test_tuning_maximises_a_score_and_makes_no_forecast(capsys):
@@ -176,7 +178,5 @@ def test_tuning_maximises_a_score_and_makes_no_forecast(capsys):
     assert (high["metric"], high["forecast"]) == ("closeness", None)
     text = capsys.readouterr().out
     assert "raises the held-out closeness" in text and "MSE" not in text
-    verdicts = [
-        [line.split("(")[0] for line in one.splitlines() if "etter than" in line] for one in (said, text)
-    ]
-    assert verdicts[0] == verdicts[1] != []
+    verdicts = [re.sub(r"\(.*?\)", "", re.findall("without noise. (.*)", one)[0]) for one in (said, text)]
+    assert verdicts[0] == verdicts[1]

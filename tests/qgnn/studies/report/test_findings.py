@@ -76,13 +76,15 @@ def test_nothing_is_normalised_without_a_positive_noiseless_value():
 def test_the_gain_is_a_paired_comparison():
     table = np.array([[1.0, 0.7, 2], [1.4, 1.2, 2], [0.9, 0.5, 2]])
     best = findings.optimum(curve_of("test_mse", table.tolist()))
-    assert (best.x, best.interval) == (0.01, (0.01, 0.01))
+    assert best.x == 0.01
     assert_allclose(best.gain.fraction, 1 - 2.4 / 3.3)
     assert_allclose(best.gain.fraction / best.gain.error, stats.ttest_rel(table[:, 0], table[:, 1]).statistic)
 
 
-def test_the_interval_widens_when_seeds_disagree_and_is_absent_for_one():
-    assert findings.optimum(curve_of("test_mse", [[3, 1, 2], [3, 2, 1.1]] * 2)).interval == (0.01, 0.1)
+def test_the_interval_widens_when_seeds_disagree_and_is_absent_for_few():
+    assert findings.optimum(curve_of("test_mse", [[3, 1, 2], [3, 2, 1.1]] * 3)).interval == (0.01, 0.1)
+    assert findings.optimum(curve_of("test_mse", [[3, 1, 2]] * 6)).interval == (0.01, 0.01)
+    assert findings.optimum(curve_of("test_mse", [[3, 1, 2]] * 5)).interval is None
     alone = findings.optimum(curve_of("test_mse", [[3, 1, 2]]))
     assert alone.interval is None
     assert math.isnan(alone.gain.error)

@@ -4,15 +4,18 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
+from matplotlib.colors import rgb_to_hsv, to_rgb
 
+import qgnn
 from qgnn.errors import InputError
 from qgnn.studies.report import style
 from qgnn.studies.report.build import MOST_FACETS, compose_report, write_report
 from qgnn.studies.report.page import Notice, Picture, Table
 from tests.qgnn.studies.synthetic import BETA, CHANNEL, RATES, SEED, SIGMA, runs_of, summary_of, write_sweep
 
-RIDGE = {"name": "Ridge", "setting": "alpha 1", "train_mse": 0.125, "test_mse": 0.25, "data": {}}
+RIDGE = {"name": "Ridge", "setting": "alpha 1", "train_mse": 0.125, "test_mse": 0.25, "grid": {}}
 
 
 def blocks_of(kind, runs, **options):
@@ -118,6 +121,58 @@ USUAL = {"errors", "complexity", "gradients"}
 @pytest.mark.filterwarnings("error")
 def test_a_report_shows_what_the_grid_and_the_measurements_allow(grid, summarise, expected):
     assert set(draw(runs_of(grid, summarise))) == expected
+
+
+def said(runs, **options):
+    return " ".join(notice.text for notice in blocks_of(Notice, runs, **options))
+
+
+def test_the_headline_names_the_controls_that_do_as_well_or_better():
+    runs = runs_of({BETA: [0, 0.1]}, lambda given: {"test_mse": 0.4 - given[BETA]})
+    assert "no control" in said(runs)
+    for score, words in {
+        0.25: "Better still: Ridge (0.25)",
+        0.3: "As good: Ridge",
+        0.35: "No control does",
+    }.items():
+        text = said(runs, controls=[RIDGE | {"test_mse": score}])
+        assert f"0.3, at β = 0.1, against 0.4 at β = 0, from a single seed. {words}" in text
+
+
+def test_a_gain_within_the_seeds_spread_is_called_so_and_few_seeds_give_no_interval():
+    def scores(given):
+        return {"test_mse": 1 + given[BETA] * (-3, 2)[given[SEED] % 2]}
+
+    for seeds, has_interval in ((2, False), (6, True)):
+        runs = runs_of({BETA: [0, 0.1], SEED: range(seeds)}, scores)
+        assert "the seeds alone could make" in said(runs)
+        table = blocks_of(Table, runs)[0]
+        assert ("95% interval" in table.columns) == has_interval
+        assert ("±" in str(table.rows[0][table.columns.index("Better by")])) == has_interval
+
+
+def test_each_curve_meets_the_controls_of_its_own_data():
+    size, split = "data.n_train", "data.split_seed"
+    runs = runs_of({size: [80, 160], split: [0, 1], BETA: [0, 0.1]}, lambda given: {"test_mse": 1.0})
+    controls = [
+        RIDGE | {"test_mse": 100 / n + k / 4, "grid": {size: n, split: k}} for n in (80, 160) for k in (0, 1)
+    ]
+    small, large, *_ = (notice.text for notice in blocks_of(Notice, runs, controls=controls))
+    assert small.endswith("No control does as well.") and large.endswith("Better still: Ridge (0.75).")
+    lines = [list(line.get_ydata()) for line in draw(runs, controls=controls)["errors"].axes[0].lines]
+    assert [1.375, 1.375] in lines and [0.75, 0.75] in lines
+    assert [row[-1] for row in blocks_of(Table, runs, controls=controls)[1].rows] == [1.375, 0.75]
+
+
+def test_the_controls_of_the_first_release_are_read_and_figures_come_as_objects(tmp_path):
+    old = {"name": "Ridge", "setting": "", "cv_mse": None, "test_mse": 0.25, "data": {}}
+    write_sweep(tmp_path, runs_of({BETA: RATES, "gap.epochs": [[100, 200]]}), controls=[old])
+    figures = qgnn.report_figures(tmp_path)
+    assert "Ridge" in labels_of(figures["errors"]) and not (tmp_path / "figures").exists()
+    assert figures["errors"]._repr_png_().startswith(b"\x89PNG")
+    epochs = [line.get_color() for line in figures["epochs"].axes[0].lines if "epoch" in line.get_label()]
+    hues = sorted(rgb_to_hsv(to_rgb(colour))[0] for colour in epochs)
+    assert len(hues) == 3 and min(np.diff(hues)) > 0.1
 
 
 def test_the_map_holds_the_mean_test_error():

@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge
 from datamodules import DiabetesDataModule, QM9DataModule
 from qgnn import QuantumRegressor
 from qgnn.cli import main
-from qgnn.studies.data.folds import Fold
+from qgnn.studies.data.folds import Fold, partitions
 from qgnn.studies.validation import controls
 from qgnn.studies.validation.classical import classical_controls
 from tests.qgnn.studies.small import OWN_CODE, SMALL, own_config, write_rows
@@ -69,7 +69,8 @@ def test_folds_match_training_by_hand_and_the_config_refits(tmp_path):
     result = tune(tmp_path, "diabetes", *FLAGS, "--values=0.05", "--model.noise.channel=bit_flip")
     data = DiabetesDataModule(n_train=12, n_test=20)
     raw = np.array([[*record.inputs, record.target] for record in data.records("train")])
-    kept, held_out = Fold(3, 1, 2).rows(12)
+    [part] = partitions(data.samples("train"), [Fold(3, 1, 2)])
+    kept, held_out = part.kept, part.held_out
     unit = torch.from_numpy((raw - raw[kept].min(0)) / np.ptp(raw[kept], axis=0))
     x, y = torch.pi * unit[:, :2], 2 * unit[:, 2] - 1
     model = QuantumRegressor(n_layers=2, noise={"channel": "bit_flip", "beta": 0.05}, seed=1)
@@ -129,6 +130,7 @@ def test_a_classical_model_on_its_own_datamodule_can_only_tune_sigma(tmp_path, m
         ("--folds=7", "too few"),
         ("--values=2", "beta"),
         ("--model.noise.scale=0", "scale is 0"),
+        ("--metric=auc", "mse, rmse, mae, r2"),
         ("--choose=lr", "beta, sigma"),
         ("--data.n_trian=5", "n_trian"),
     ],
@@ -142,7 +144,8 @@ def test_bad_settings_are_refused(tmp_path, capsys, flag, message):
 def test_ridge_on_molecules_uses_morgan_counts():
     data = QM9DataModule(n_train=30, n_test=20)
     train, test = data.samples("train"), data.samples("test")
-    _, control = classical_controls(train, test, [Fold(3, 0, part) for part in range(3)])
+    parts = partitions(train, [Fold(3, 0, part) for part in range(3)])
+    _, control = classical_controls(train, test, parts, train.task.scoring.primary)
     generator = GetMorganGenerator(radius=2, fpSize=2048)
     x, x_test = (
         np.array(

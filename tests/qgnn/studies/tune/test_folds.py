@@ -11,7 +11,7 @@ from datamodules import QM9DataModule, SmilesDataModule, TableDataModule
 from qgnn import QuantumGNN
 from qgnn.cli import main
 from qgnn.runs import load_config, train_stack
-from qgnn.studies.data.folds import Fold, FoldsDataModule
+from qgnn.studies.data.folds import Fold, FoldsDataModule, partitions
 from qgnn.studies.validation import controls
 from qgnn.studies.validation.classical import classical_controls
 
@@ -30,7 +30,8 @@ def grouped_table(path):
 
 
 def members_rows(data):
-    views = [FoldsDataModule(data.samples("train"), None, [fold], None) for fold in FOLDS]
+    train = data.samples("train")
+    views = [FoldsDataModule(train, None, [part], None) for part in partitions(train, FOLDS)]
     return [(view.member_rows("train")[0], view.member_rows("test")[0]) for view in views]
 
 
@@ -72,7 +73,8 @@ def test_unequal_folds_score_as_fits_on_their_own_files_do(tmp_path, monkeypatch
 def test_the_controls_are_scaled_inside_each_fold_and_count_each_row_once(tmp_path):
     data, raw = grouped_table(tmp_path / "all.csv")
     train = data.samples("train")
-    (mean, ridge), y = classical_controls(train, None, FOLDS), train.targets.numpy()
+    mean, ridge = classical_controls(train, None, partitions(train, FOLDS), train.task.scoring.primary)
+    y = train.targets.numpy()
     by_ridge, by_mean = np.empty(len(y)), np.empty(len(y))
     for kept, held_out in members_rows(data):
         x = np.pi * ((raw - raw[kept].min(0)) / np.ptp(raw[kept], axis=0))[:, :2].clip(0, 1)
@@ -81,15 +83,17 @@ def test_the_controls_are_scaled_inside_each_fold_and_count_each_row_once(tmp_pa
         )
         by_mean[held_out] = y[kept].mean()
     assert ridge["cv_mse"] == pytest.approx(np.mean((by_ridge - y) ** 2), rel=1e-9)
+    assert ridge["cv_mae"] == pytest.approx(np.abs(by_ridge - y).mean() * np.ptp(raw[:, 2]) / 2, rel=1e-9)
     assert mean["cv_mse"] == pytest.approx(np.mean((by_mean - y) ** 2))
 
 
 def test_each_member_starts_at_its_own_mean():
     train = QM9DataModule(heavy_atoms=4, n_train=12, pool=12, n_test=4).samples("train")
     config = load_config("qm9_ha8", {"trainer.max_epochs": 1, "optimizer.lr": 0})
-    outcomes = train_stack([config] * 3, FoldsDataModule(train, None, FOLDS, None))
+    parts = partitions(train, FOLDS)
+    outcomes = train_stack([config] * 3, FoldsDataModule(train, None, parts, None))
     biases = [outcome.checkpoint["state_dict"]["readout.bias0"].item() for outcome in outcomes]
-    assert biases == pytest.approx([train.targets[fold.rows(12)[0]].mean().item() for fold in FOLDS])
+    assert biases == pytest.approx([train.targets[part.kept].mean().item() for part in parts])
 
 
 def test_each_members_checkpoint_has_its_folds_scaling(tmp_path):
@@ -99,10 +103,11 @@ def test_each_members_checkpoint_has_its_folds_scaling(tmp_path):
         np.array([r.target for r in data.records("train")]),
         load_config("smiles", {"trainer.max_epochs": 1}),
     )
-    outcomes = train_stack([config] * 3, FoldsDataModule(data.samples("train"), None, FOLDS, None))
-    for fold, outcome in zip(FOLDS, outcomes, strict=True):
+    parts = partitions(data.samples("train"), FOLDS)
+    outcomes = train_stack([config] * 3, FoldsDataModule(data.samples("train"), None, parts, None))
+    for part, outcome in zip(parts, outcomes, strict=True):
         torch.save(outcome.checkpoint, tmp_path / "member.ckpt")
-        scaling, kept = QuantumGNN.load_from_checkpoint(tmp_path / "member.ckpt").scaling, y[fold.rows(6)[0]]
+        scaling, kept = QuantumGNN.load_from_checkpoint(tmp_path / "member.ckpt").scaling, y[part.kept]
         assert (scaling.target_low, scaling.target_high) == pytest.approx((kept.min(), kept.max()))
 
 

@@ -1,0 +1,5 @@
+# The hybrid network against noise: qgnn sweep hybrid --data.path F --data.target T --out DIR
+base: hybrid
+grid:
+  model.noise.beta: [0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.2, 0.3]
+  model.seed: [0, 1, 2]

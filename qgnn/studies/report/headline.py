@@ -1,0 +1,53 @@
+"""A sweep's result in sentences: each curve's best point, and the controls that match it."""
+
+from qgnn.studies.report.curves import Curve, Curves
+from qgnn.studies.report.findings import mean, optimum
+from qgnn.studies.settings import spoken
+from qgnn.studies.validation.entries import against_controls, better_than
+
+_MOST_LINES, _MOST_METRICS = 6, 4
+_STANDARD_ERRORS = 2
+
+
+def best_points(curves: Curves) -> list[str]:
+    """A line for each curve that has a test score, or one for all if they are many."""
+    tested = [curve for curve in curves if curve.has("test")]
+    if len(tested) <= _MOST_LINES:
+        return [f"{curve.label}: " * (len(tested) > 1) + _line(curve) for curve in tested]
+    metric, optima = tested[0].scoring.primary, [best for best in map(optimum, tested) if best.controls]
+    beaten = sum(bool(better_than(metric, best.score, best.controls)) for best in optima)
+    return [f"A control beats the best point of {beaten} of the {len(optima)} settings."] if optima else []
+
+
+def headline(curves: Curves) -> list[str]:
+    """The best points, and what a reader must know before quoting them."""
+    lines, tested = best_points(curves), [curve for curve in curves if curve.has("test")]
+    if tested and tested[0].axis.key:
+        lines.append(
+            f"The best {tested[0].axis.symbol} is read off the test set, so it only describes this sweep, "
+            "and its score is optimistic. To choose the noise without the test set, run qgnn tune."
+        )
+    if not all(optimum(curve).controls for curve in tested):
+        lines.append("Some or all of these runs have no control, so a classical model may well do better.")
+    return lines
+
+
+def _line(curve: Curve) -> str:
+    best, metric, axis = optimum(curve), curve.scoring.primary, curve.axis
+    others = [
+        f"{spoken(one)} {mean(curve.values(key))[best.point]:.4g}"
+        for one in curve.scoring.metrics[:_MOST_METRICS]
+        if one != metric and curve.has(key := f"test_{one.name}")
+    ]
+    text = f"test {spoken(metric)} is {best.score:.4g}" + f" ({', '.join(others)})" * bool(others)
+    text = f"The best {text}, at {axis.symbol} = {axis.text(best.x)}" if axis.key else f"The {text}"
+    if curve.starts_at_zero and not best.point:
+        text += ": noise does not help"
+    elif curve.starts_at_zero and best.gain.fraction > 0:
+        text += f", against {mean(curve.values('test'))[0]:.4g} at {axis.symbol} = 0"
+        if len(curve.summaries) == 1:
+            text += ", from a single seed"
+        elif not best.gain.fraction > _STANDARD_ERRORS * best.gain.error:
+            text += ", a difference that the seeds alone could make"
+    rivals = f" {against_controls(metric, best.score, best.controls)}" if best.controls else ""
+    return f"{text}.{rivals}"
