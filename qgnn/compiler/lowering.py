@@ -29,7 +29,7 @@ _ROTATIONS = {
     *("RX", "RY", "RZ", "PhaseShift", "U1", "MultiRZ", "PauliRot", "SingleExcitation"),
     *("IsingXX", "IsingYY", "IsingZZ", "IsingXY", "CRX", "CRY", "CRZ", "ControlledPhaseShift"),
 }
-_WIDEST_PREFERRED_MATRIX, _WIDEST_MATRIX, _WIDEST_PREPARATION = 3, 5, 10
+_WIDEST_PREFERRED_MATRIX, _WIDEST_MATRIX, _WIDEST_PREPARATION = 3, 5, 26
 _generators: dict[tuple, list[tuple[tuple[int, ...], float]]] = {}
 
 

@@ -3,6 +3,7 @@
 They know nothing of PennyLane, Lightning or molecules.
 """
 
-from qgnn.engines.dispatch import Prepared, prepare, run
+from qgnn.engines.choosing import Prepared
+from qgnn.engines.dispatch import prepare, run
 
 __all__ = ["Prepared", "prepare", "run"]

@@ -1,28 +1,25 @@
-"""The engines' one entrance. It settles what they need not know of: a circuit's own channels, and drift."""
+"""The engines' one entrance. It settles drift, a circuit's own channels, and which engine gets which jobs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from qgnn.engines.choosing import PAULI, Choice, Prepared
 from qgnn.engines.circuit import Circuit, Location, Operation, Piece
-from qgnn.engines.interface import Engine, Plan, Rates
-from qgnn.engines.pauli.engine import PauliEngine
+from qgnn.engines.interface import Rates
+from qgnn.engines.tensors import with_linear
 from qgnn.noise.locations import ChannelKey, CircuitChannels, Site, entries_for
 from qgnn.noise.stack import NoiseForm, StackNoise
 
-ENGINE: Engine = PauliEngine()
-
-
-class Prepared(NamedTuple):
-    """A circuit that is ready for any weights, features and rates of its form."""
-
-    plan: Plan
-    channels: CircuitChannels | None
-    nbytes: int
+# A stack's members without noise get a call of their own in a call, and for jobs, that cost this much.
+_SECONDS_WORTH_A_CALL, _LEAST_SPARED = 1e-3, 3e-5
+# Below this, float32 would save less than its own compiled kernel costs.
+_SECONDS_WORTH_SINGLE = 1e-3
 
 
 class Probed(NamedTuple):
@@ -41,8 +38,7 @@ def prepare(circuit: Circuit, form: NoiseForm, must_match: bool = True) -> Prepa
     channels = None
     if form.structure.hardware or form.structure.is_separate:
         circuit, channels = _with_own_channels(circuit, form, must_match)
-    plan = ENGINE.prepare(circuit, channels.form if channels else form)
-    return Prepared(plan, channels, plan.nbytes + (500 * len(channels.keys) if channels else 0))
+    return Prepared(circuit, channels.form if channels else form, channels)
 
 
 def run(
@@ -64,10 +60,88 @@ def run(
             circuits, None if rows is None else rows.repeat(len(shares), 0), noise, weights, features, linear
         )
         return torch.einsum("mnso,n->mso", outputs.unflatten(0, (members, -1)), outputs.new_tensor(shares))
+    first = circuits[0]
+    slowest = first if len(circuits) == 1 else max(circuits, key=attrgetter("seconds"))
+    shape = (len(noise.variants), len(features)) if rows is None else rows.shape
+    seconds = slowest.seconds * shape[0] * shape[1]
     rates = Rates(noise.rates, noise.variants[:, None])
+    if seconds > _SECONDS_WORTH_A_CALL or noise.draws:
+        rates = _elaborated(rates, noise, shape, seconds)
+        slowest.warn_if_slow(seconds * rates.trajectories / torch.get_num_threads())
+    is_spared = seconds > _SECONDS_WORTH_A_CALL and slowest.seconds > _LEAST_SPARED and _has_noiseless(noise)
+    if (is_spared and slowest.noiseless is not slowest.usual) or (
+        len(circuits) > 1 and any(circuit.usual.engine is not PAULI for circuit in circuits)
+    ):
+        rows = np.broadcast_to(np.arange(shape[1]), shape) if rows is None else rows
+        return with_linear(_run_apart(circuits, rows, noise, rates, weights, features, is_spared), linear)
+    return _run_together(
+        [circuit.usual for circuit in circuits], circuits, rows, noise, rates, weights, features, linear
+    )
+
+
+def _elaborated(rates: Rates, noise: StackNoise, shape: tuple[int, ...], seconds: float) -> Rates:
+    if noise.draws:
+        rates = rates._replace(trajectories=noise.draws.trajectories, draws=noise.draws.seeds(*shape))
+    is_single = noise.is_single and seconds * rates.trajectories > _SECONDS_WORTH_SINGLE
+    return rates._replace(dtype=np.dtype(np.float32)) if is_single else rates
+
+
+def _has_noiseless(noise: StackNoise) -> bool:
+    return noise.are_rates_plain and any(noise.noises[variant].is_off for variant in noise.variants.tolist())
+
+
+def _run_together(
+    choices: Sequence[Choice],
+    circuits: Sequence[Prepared],
+    rows: np.ndarray | None,
+    noise: StackNoise,
+    rates: Rates,
+    *tensors: Any,
+) -> torch.Tensor:
     if circuits[0].channels:
-        rates = _own_rates(circuits, np.arange(len(features))[None] if rows is None else rows, noise)
-    return ENGINE.run([circuit.plan for circuit in circuits], rows, rates, weights, features, linear)
+        rates = _own_rates(circuits, np.arange(len(tensors[1]))[None] if rows is None else rows, noise, rates)
+    return choices[0].engine.run([choice.plan for choice in choices], rows, rates, *tensors)
+
+
+def _run_apart(
+    circuits: Sequence[Prepared],
+    rows: np.ndarray,
+    noise: StackNoise,
+    rates: Rates,
+    weights: Sequence[torch.Tensor],
+    features: torch.Tensor,
+    is_spared: bool,
+) -> torch.Tensor:
+    """One call for all the jobs of the Pauli engine, and one for each statevector. Each job becomes a member."""
+    members, seen = np.arange(len(rows)).repeat(rows.shape[1]), rows.ravel()
+    is_off = np.array([is_spared and own.is_off for own in noise.noises])[noise.variants[members]]
+    kinds, of_job = np.unique(2 * seen * (len(circuits) > 1) + is_off, return_inverse=True)
+    chosen = [
+        circuits[kind // 2].noiseless if kind % 2 else circuits[kind // 2].usual for kind in kinds.tolist()
+    ]
+    calls = np.array([-1 if choice.engine is PAULI else number for number, choice in enumerate(chosen)])[
+        of_job
+    ]
+    outputs, weights = [], [part.reshape(len(rows), -1) for part in weights]
+    for call in np.unique(calls).tolist():
+        jobs = np.flatnonzero(calls == call)
+        used, own_rows = np.unique(seen[jobs], return_inverse=True)
+        own = (
+            [circuits[row] for row in used]
+            if call < 0 and len(circuits) > 1
+            else [circuits[kinds[of_job[jobs[0]]] // 2]]
+        )
+        own_noise = noise.select(members[jobs])
+        draws = None if rates.draws is None else rates.draws.reshape(2, -1, 1)[:, jobs]
+        own_rates = rates._replace(rows=own_noise.variants[:, None], draws=draws)
+        tensors = (
+            [part[torch.from_numpy(members[jobs])] for part in weights],
+            features[torch.from_numpy(used)],
+        )
+        choices = [circuit.usual for circuit in own] if call < 0 else [chosen[call]]
+        outputs.append(_run_together(choices, own, own_rows[:, None], own_noise, own_rates, *tensors)[:, 0])
+    back = torch.from_numpy(np.argsort(np.argsort(calls, kind="stable")))
+    return torch.cat(outputs)[back].unflatten(0, rows.shape)
 
 
 def _with_own_channels(
@@ -80,12 +154,12 @@ def _with_own_channels(
             operations.append(item)
         elif entries_for(item.channel, form):
             number = numbers.setdefault((item.channel, item.site), len(numbers))
-            operations.append(Location(item.wires, len(form.patterns) + number))
+            operations.append(Location(item.wires, len(form.patterns) + number, item.gate))
     keys, sites = [key for key, _ in numbers], [site for _, site in numbers if site]
     return circuit._replace(pieces=[Piece(operations)]), CircuitChannels(keys, sites, form, must_match)
 
 
-def _own_rates(circuits: Sequence[Prepared], rows: np.ndarray, noise: StackNoise) -> Rates:
+def _own_rates(circuits: Sequence[Prepared], rows: np.ndarray, noise: StackNoise, rates: Rates) -> Rates:
     """The table has a row for each circuit and variant, or for each job if the noise is probed."""
     channels = [circuit.channels for circuit in circuits if circuit.channels]
     tables = [own.rates(noise) for own in channels]
@@ -97,7 +171,7 @@ def _own_rates(circuits: Sequence[Prepared], rows: np.ndarray, noise: StackNoise
             part[:, : own.shape[1]] = own
         of_job = of_job + len(noise.noises) * chosen
     if noise.probe is None:
-        return Rates(table, of_job)
+        return rates._replace(table=table, rows=of_job)
     leaf = torch.from_numpy(table[of_job + 0 * rows]).requires_grad_()
     noise.probe.append(Probed(leaf, [channels[number] for number in chosen[0]], noise))
     return Rates(leaf.flatten(0, 1), np.arange(leaf.shape[:2].numel()).reshape(leaf.shape[:2]))

@@ -11,15 +11,33 @@ from qgnn.noise.stack import NoiseForm
 
 
 class Rates(NamedTuple):
-    """Job (m, s) has ``table[rows[m, s]]``, and ``rows`` broadcasts. A tensor ``table`` gets its gradient."""
+    """The noise of a call's jobs.
+
+    Attributes:
+        table: as a tensor, it gets its gradient.
+        rows: job (m, s) has ``table[rows[m, s]]``. It broadcasts.
+        draws: (2, members, samples) uint64, the seeds of each job's trajectories, for its value and its gradient.
+        dtype: of the arithmetic, where the table is real.
+    """
 
     table: Any
     rows: np.ndarray
+    trajectories: int = 1
+    draws: np.ndarray | None = None
+    dtype: np.dtype = np.dtype(np.float64)
 
 
 class Plan(Protocol):
     @property
     def nbytes(self) -> int: ...
+
+    @property
+    def seconds(self) -> float:
+        """Roughly what a job takes on one core, with its gradient."""
+
+
+class UnfitError(Exception):
+    """The circuit holds something that this engine cannot run. The message says what."""
 
 
 class Engine(Protocol):

@@ -1,5 +1,6 @@
 """The limit on working memory, and the one cache of plans and recordings."""
 
+import math
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -21,6 +22,10 @@ _OVERHEAD_BYTES = 4000
 Item = TypeVar("Item")
 _cache: LRUCache = LRUCache(_CACHE_BYTES, lambda item: _OVERHEAD_BYTES + getattr(item, "nbytes", 0))
 _lock = threading.Lock()
+
+
+class TooLargeError(InputError):
+    """A circuit needs more memory than it may have."""
 
 
 def cached(key: Hashable, make: Callable[..., Item], *arguments: Any) -> Item:
@@ -45,9 +50,9 @@ def memory_limit() -> float:
         raise InputError(f"{LIMIT_VARIABLE} must be a number; got {text!r}") from None
 
 
-def check_memory(needed: float, subject: str) -> None:
-    if not needed <= memory_limit():
-        raise InputError(
+def check_memory(needed: float, subject: str, limit: float = math.inf) -> None:
+    if not needed <= min(limit, memory_limit()):
+        raise TooLargeError(
             f"{subject} would need about {needed / 1e9:.3g} GB, above the limit of "
             f"{memory_limit() / 1e9:g} GB ({LIMIT_VARIABLE} can raise it to {_HIGHEST_LIMIT_GB:g})"
         )

@@ -19,18 +19,20 @@ from qgnn.compiler.placement import Target
 from qgnn.compiler.shots import ShotSampler
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.internals.of_torch import own_parameters
+from qgnn.layer.chance import Chance
 from qgnn.layer.evaluation import Evaluation, Measured
 from qgnn.layer.function import stock_shaped
 from qgnn.noise import Noise
 from qgnn.noise.stack import StackNoise
+
+_MOST_TRAJECTORIES = 10**6
 
 
 class NoisyTorchLayer(qml.qnn.TorchLayer):
     """A ``TorchLayer`` with noise after every gate, and with its shapes.
 
     Inputs (..., features) give (...) for a lone ``expval``, and (..., outputs) for ``probs`` or a list of
-    measurements. They are simulated in float64 and returned in the inputs' type, or the weights' if the
-    inputs are whole numbers.
+    measurements. They have the inputs' type, or the weights' if the inputs are whole numbers.
 
     Args:
         qnode: its function takes ``inputs`` and the weights. Its device only supplies the wires and shots.
@@ -38,9 +40,10 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         noise: a ``Noise`` or its settings, or a ``qml.NoiseModel``.
         backend: "fast", or "pennylane" for PennyLane's own devices.
         shots: samples for each measured term, or None for exact outputs.
-        seed: of the shots and of drift, which takes a step at each call in training that has gradients.
+        seed: of the shots, the trajectories and drift, which takes a step at each call in training that has gradients.
         static: a promise that the circuit depends on nothing but its arguments, as with ``jax.jit``. Its
             function then runs once for each batch size, and not on every call.
+        trajectories: sample the noise, with this many statevectors for each sample. None is exact.
 
     Example:
         >>> def circuit(inputs, weights):
@@ -61,16 +64,29 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         shots: int | None = None,
         seed: int = 0,
         static: bool = False,
+        trajectories: int | None = None,
     ) -> None:
         check_choice("backend", backend, BACKENDS)
         _check_qnode(qnode)
         super().__init__(qnode, dict(weight_shapes), init_method)
         self.backend, self.static, self.seed = BACKENDS[backend](), static, seed
-        self.drift_step = 0
-        self.register_state_dict_post_hook(_save_drift_step)
-        self.register_load_state_dict_pre_hook(_load_drift_step)
+        self.trajectories, self._chance = trajectories, Chance([seed])
+        self.register_state_dict_post_hook(_save_calls)
+        self.register_load_state_dict_pre_hook(_load_calls)
         self._checked_shapes: set[torch.Size] = set()
         self.noise, self.shots = noise, qnode.shots.total_shots if shots is None else shots
+
+    @property
+    def trajectories(self) -> int | None:
+        return self._trajectories
+
+    @trajectories.setter
+    def trajectories(self, value: int | None) -> None:
+        if value is not None:
+            check_integer("trajectories", value, most=_MOST_TRAJECTORIES)
+            if not self.backend.compiles:
+                raise InputError('trajectories need backend="fast"')
+        self._trajectories = value
 
     @property
     def shots(self) -> int | None:
@@ -98,7 +114,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         """A qgnn model keeps the noise and shots of its members, so from now on they are not set here."""
         self._in_model = False
         self.noise, self.sampler = noise, self.sampler and ShotSampler(self.sampler.shots, seeds)
-        self._in_model = True
+        self._in_model, self._chance.seeds = True, tuple(seeds)
 
     def _check_own(self, setting: str, advice: str) -> None:
         if vars(self).get("_in_model"):
@@ -135,8 +151,10 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         if inputs.is_mps:  # It has no float64.
             flat, weights = flat.cpu(), {name: weight.cpu() for name, weight in weights.items()}
         noise = self._stack_noise
-        if noise.form.structure.drifts and self.training and torch.is_grad_enabled() and not self._is_lent:
-            noise, self.drift_step = noise.at_step([self.seed], self.drift_step), self.drift_step + 1
+        if noise.form.structure.drifts and self._is_training and not self._is_lent:
+            noise = self._chance.drifted(noise)
+        if dtype == torch.float32:
+            noise = noise.in_single_precision
         outputs, grouping, sizes = self._measure(weights, flat, None, noise, self.sampler)
         outputs = stock_shaped(outputs, inputs.shape[:-1], grouping, sizes).to(dtype)
         return outputs.to(inputs.new_empty(0, dtype=dtype)) if inputs.is_mps else outputs
@@ -175,9 +193,19 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             return one._replace(outputs=one.outputs[:, :0])
         if sampler:
             sampler.training = self.training
-        target = Target(self.qnode.device.wires, noise, inputs.device)
+        target = Target(self.qnode.device.wires, self._sampled(noise), inputs.device)
         backend = backend_for(self.backend, noise)
         return self._evaluation.measure(weights, inputs, rows, target, backend, self.static, sampler)
+
+    @property
+    def _is_training(self) -> bool:
+        return self.training and torch.is_grad_enabled()
+
+    def _sampled(self, noise: StackNoise) -> StackNoise:
+        """The surrogate and the locations' slopes stay exact."""
+        if not self._trajectories or not noise.are_rates_plain or not self.backend.compiles:
+            return noise
+        return self._chance.sampled(noise, self._trajectories, self._is_training)
 
     @property
     def _evaluation(self) -> Evaluation:
@@ -230,13 +258,14 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
     __str__ = __repr__
 
 
-def _save_drift_step(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, metadata: Any) -> None:
-    if layer.drift_step:
-        state[f"{prefix}drift_step"] = torch.tensor(layer.drift_step)
+def _save_calls(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, metadata: Any) -> None:
+    if any(layer._chance.calls):
+        state[f"{prefix}random_calls"] = torch.tensor(layer._chance.calls)
 
 
-def _load_drift_step(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, *others: Any) -> None:
-    layer.drift_step = int(state.pop(f"{prefix}drift_step", 0))
+def _load_calls(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, *others: Any) -> None:
+    saved = state.pop(f"{prefix}random_calls", None)
+    layer._chance.calls = Chance([]).calls if saved is None else saved.tolist()
 
 
 def _check_qnode(qnode: Any) -> None:

@@ -175,6 +175,14 @@ class Noise:
         """``channel`` with ``beta`` as a rule, then ``rules``."""
         return [{"channel": self.channel, "beta": self.beta}, *(self.rules or ())]
 
+    @cached_property
+    def is_off(self) -> bool:
+        """Whether no channel acts but the readout errors of ``readout_error``."""
+        gates = self.matrices[: len(self.all_rules)]
+        return not (self.calibration and self.scale) and all(
+            (matrix == np.eye(len(matrix))).all() for matrix in gates
+        )
+
     @property
     def is_uniform(self) -> bool:
         """Whether this is one channel at the rate β everywhere, the only noise that the theory describes."""

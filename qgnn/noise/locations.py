@@ -72,7 +72,7 @@ class CircuitChannels:
         self.keys, self.sites, self._must_match = keys, sites, must_match
         self._first = sum(len(pattern.places) for pattern in form.patterns if pattern)
         patterns = numbered([entries_for(key, form) for key in keys], self._first)
-        self.form = NoiseForm(form.structure, (*form.patterns, *patterns), form.is_off)
+        self.form = NoiseForm(form.structure, (*form.patterns, *patterns), form.is_off, form.is_sampled)
         self._bounds = np.cumsum([0, *[len(pattern.places) for pattern in patterns if pattern]])
         kinds = defaultdict(list)
         for number, key in enumerate(keys):

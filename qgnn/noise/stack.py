@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,15 +24,29 @@ class NoiseForm:
 
     Attributes:
         is_off: whether every member's scale is 0.
+        is_sampled: whether trajectories are to stand in for the exact noise.
     """
 
     structure: NoiseStructure
     patterns: tuple[Pattern | None, ...]
     is_off: bool
+    is_sampled: bool
 
 
 # Equal forms are one object, so that a cache need not compare them.
 _form = lru_cache(maxsize=1024)(NoiseForm)
+
+
+class Draws(NamedTuple):
+    """The trajectories of each sample follow from each member's random int64 key."""
+
+    trajectories: int
+    keys: np.ndarray
+
+    def seeds(self, members: int, samples: int) -> np.ndarray:
+        """(2, members, samples): for each job's value, and for its gradient. A generator mixes them further."""
+        steps = np.arange(2 * samples, dtype=np.uint64).reshape(-1, 2).T[:, None] << np.uint64(20)
+        return self.keys.view(np.uint64)[:members, None] + steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +57,8 @@ class StackNoise:
         rates: (variants, rates), the numbers that fill the patterns. As a tensor, it gets its gradient.
         factors: on each variant's scale, where drift has taken it. With None, results average over drift.
         probe: a list that gains an entry for each simulation, from which the locations' slopes follow.
+        draws: of one call's trajectories.
+        is_single: whether the results need no more than float32's accuracy.
     """
 
     noises: tuple[Noise, ...]
@@ -51,6 +67,8 @@ class StackNoise:
     rates: Any
     factors: np.ndarray | None = None
     probe: list[Any] | None = field(default=None, repr=False)
+    draws: Draws | None = None
+    is_single: bool = False
 
     @classmethod
     def of(cls, members: Sequence[Noise], first_channel: np.ndarray | None = None) -> StackNoise:
@@ -74,7 +92,7 @@ class StackNoise:
                 [noise.matrices_at(factor) for noise in noises for factor in _TELLING_FACTORS]
             )
         is_off = bool(structure.hardware) and not any(noise.scale for noise in noises)
-        form = _form(structure, numbered([*map(entries_of, telling)]), is_off)
+        form = _form(structure, numbered([*map(entries_of, telling)]), is_off, False)
         return cls(noises, variants, form, _rates(form, channels))
 
     @property
@@ -87,8 +105,23 @@ class StackNoise:
         """That of the first member."""
         return self.noises[self.variants[0]]
 
+    @property
+    def are_rates_plain(self) -> bool:
+        """Whether they are the noises' own, and need no gradient."""
+        return isinstance(self.rates, np.ndarray) and not self.is_complex and self.probe is None
+
+    @cached_property
+    def in_single_precision(self) -> StackNoise:
+        return replace(self, is_single=True)
+
+    def sampled(self, draws: Draws) -> StackNoise:
+        return replace(
+            self, form=_form(self.form.structure, self.form.patterns, self.form.is_off, True), draws=draws
+        )
+
     def select(self, members: np.ndarray) -> StackNoise:
-        return replace(self, variants=self.variants[members])
+        draws = self.draws and self.draws._replace(keys=self.draws.keys[members])
+        return replace(self, variants=self.variants[members], draws=draws)
 
     def at_step(self, seeds: Sequence[int], step: int) -> StackNoise:
         """The noise that the members of these seeds meet in one optimizer step."""
@@ -105,14 +138,22 @@ class StackNoise:
         nodes, weights = quadrature(max(noise.drifting.spread for noise in self.noises))
         factors = np.exp(np.outer([noise.drifting.spread for noise in self.noises], nodes)).ravel()
         every = self.times([noise for noise in self.noises for _ in nodes], factors.tolist())
-        return every.select(np.add.outer(self.variants * len(nodes), np.arange(len(nodes))).ravel()), weights
+        variants = np.add.outer(self.variants * len(nodes), np.arange(len(nodes))).ravel()
+        draws = self.draws and self.draws._replace(
+            keys=np.add.outer(self.draws.keys, np.arange(len(nodes))).ravel()
+        )
+        return replace(every, variants=variants, draws=draws), weights
 
     def times(self, noises: Sequence[Noise], factors: Sequence[float]) -> StackNoise:
         """A member for each of these of its noises, with a factor on its scale."""
         matrices = [noise.matrices_at(factor) for noise, factor in zip(noises, factors, strict=True)]
         rates = _rates(self.form, _by_channel(matrices))
-        return StackNoise(
-            tuple(noises), np.arange(len(noises)), self.form, rates, np.array(factors), self.probe
+        return replace(
+            self,
+            noises=tuple(noises),
+            variants=np.arange(len(noises)),
+            rates=rates,
+            factors=np.array(factors),
         )
 
 

@@ -1,6 +1,6 @@
 """Numba types for SIMD: ``Lanes`` holds one number for each of a few jobs, and ``LanePointer`` indexes them.
 
-The kernels are written once against these, and compile for any width and for real or complex numbers.
+The kernels are written once against these, and compile for any width and for float32, float64 or complex numbers.
 Spelling out the vectors keeps the code from depending on what LLVM's vectoriser can prove.
 """
 
@@ -13,15 +13,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from qgnn.engines.jit.compiling import inlined
+
 _FUSE = ("contract",)
-_DOUBLE = ir.DoubleType()
 
 
 class Lanes(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
-        self.is_complex = isinstance(dtype, types.Complex)
-        self.doubles = width * (2 if self.is_complex else 1)
-        self.llvm = _DOUBLE if self.doubles == 1 else ir.VectorType(_DOUBLE, self.doubles)
+        self.dtype, self.is_complex = dtype, isinstance(dtype, types.Complex)
+        self.reals = width * (2 if self.is_complex else 1)
+        self.real = ir.FloatType() if dtype == types.float32 else ir.DoubleType()
+        self.llvm = self.real if self.reals == 1 else ir.VectorType(self.real, self.reals)
         super().__init__(f"Lanes({dtype}, {width})")
 
 
@@ -51,6 +53,19 @@ def as_lanes(typing: Any, array: Any, width: Any) -> Any:
 
 
 @intrinsic
+def as_numbers(typing: Any, memory: Any) -> Any:
+    """A pointer to the plain numbers of an array, or of a ``LanePointer``."""
+    is_array = isinstance(memory, types.Array)
+    pointer = types.CPointer(memory.dtype if is_array else memory.lanes.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(memory)(context, builder, args[0]).data if is_array else args[0]
+        return builder.bitcast(data, context.get_value_type(pointer))
+
+    return pointer(memory), emit
+
+
+@intrinsic
 def at(typing: Any, address: Any, dtype: Any) -> Any:
     """The numbers at an address. Plans and templates stay where they are, instead of being copied a batch."""
     pointer = types.CPointer(dtype.instance_type)
@@ -74,16 +89,22 @@ def zero(typing: Any, pointer: Any) -> Any:
     return pointer.lanes(pointer), lambda context, builder, signature, args: pointer.lanes.llvm(None)
 
 
+@inlined
+def clear(memory: Any, count: int) -> None:
+    for index in range(count):
+        memory[index] = zero(memory)
+
+
 @intrinsic
 def times(typing: Any, number: Any, lanes: Any) -> Any:
     """Every lane times one real number."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        factor = args[0]
-        if lanes.doubles > 1:
+        factor = number = builder.fptrunc(args[0], lanes.real)
+        if lanes.reals > 1:
             factor = lanes.llvm(None)
-            for place in range(lanes.doubles):
-                factor = builder.insert_element(factor, args[0], cgutils.int32_t(place))
+            for place in range(lanes.reals):
+                factor = builder.insert_element(factor, number, cgutils.int32_t(place))
         return builder.fmul(factor, args[1], flags=_FUSE)
 
     return lanes(types.float64, lanes), emit
@@ -112,6 +133,7 @@ def _type_store(typing: Any) -> Callable:
 
 @type_callable(operator.add)
 @type_callable(operator.iadd)
+@type_callable(operator.sub)
 @type_callable(operator.mul)
 def _type_arithmetic(typing: Any) -> Callable:
     return lambda left, right: left if isinstance(left, Lanes) and left == right else None
@@ -119,12 +141,12 @@ def _type_arithmetic(typing: Any) -> Callable:
 
 @lower_builtin(operator.getitem, LanePointer, types.Integer)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(builder.gep(args[0], [args[1]]), align=8)
+    return builder.load(builder.gep(args[0], [args[1]]), align=4)
 
 
 @lower_builtin(operator.setitem, LanePointer, types.Integer, Lanes)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    builder.store(args[2], builder.gep(args[0], [args[1]]), align=8)
+    builder.store(args[2], builder.gep(args[0], [args[1]]), align=4)
     return context.get_dummy_value()
 
 
@@ -134,6 +156,11 @@ def _add(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.fadd(*args, flags=_FUSE)
 
 
+@lower_builtin(operator.sub, Lanes, Lanes)
+def _subtract(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.fsub(*args, flags=_FUSE)
+
+
 @lower_builtin(operator.mul, Lanes, Lanes)
 def _multiply(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     lanes, (left, right) = signature.return_type, args
@@ -141,11 +168,11 @@ def _multiply(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.fmul(left, right, flags=_FUSE)
 
     def picked(vector: Any, source: Callable[[int], int]) -> Any:
-        order = [source(position) for position in range(lanes.doubles)]
-        return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), lanes.doubles)(order))
+        order = [source(position) for position in range(lanes.reals)]
+        return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), lanes.reals)(order))
 
     # Real and imaginary parts alternate: (a + ib) z = a z + (−b, b) · swapped z.
-    signed = builder.fmul(picked(left, lambda k: k | 1), lanes.llvm([-1.0, 1.0] * (lanes.doubles // 2)))
+    signed = builder.fmul(picked(left, lambda k: k | 1), lanes.llvm([-1.0, 1.0] * (lanes.reals // 2)))
     direct = builder.fmul(picked(left, lambda k: k & ~1), right, flags=_FUSE)
     return builder.fadd(
         direct, builder.fmul(signed, picked(right, lambda k: k ^ 1), flags=_FUSE), flags=_FUSE

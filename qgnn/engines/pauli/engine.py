@@ -13,17 +13,19 @@ import torch
 from qgnn.engines import circuit as parts
 from qgnn.engines.circuit import Circuit, Columns, Location, Matrices, Piece, Source, State, digit_strings
 from qgnn.engines.interface import Rates
-from qgnn.engines.memory import cached
+from qgnn.engines.memory import cached, check_memory, memory_limit
 from qgnn.engines.pauli.basis import pauli_vector, transfer_tensor
 from qgnn.engines.pauli.fusing.blocks import Block, fuse
 from qgnn.engines.pauli.fusing.primitives import Noisy, Primitive, Transfer, Variable, preparation
 from qgnn.engines.pauli.planning.program import Program
 from qgnn.engines.pauli.running.execute import simulate
 from qgnn.engines.pauli.running.jobs import Jobs
+from qgnn.engines.tensors import entries_of
 from qgnn.noise.maps import transfer_matrix
 from qgnn.noise.stack import NoiseForm
 
 _outcomes = lru_cache(maxsize=4)(digit_strings)
+_BYTES_A_SECOND, _BYTES_A_PREPARED_WORD = 3e10, 500
 _SUM = np.ones((1, 1), np.int8)
 
 
@@ -33,28 +35,33 @@ class PauliPlan(NamedTuple):
     program: Program
     varying: Sequence[State | Matrices]
     nbytes: int
+    seconds: float
 
 
 class PauliEngine:
     """Exact for any noise, at a cost that follows the width of the circuit's tensor network."""
 
-    def prepare(self, circuit: Circuit, form: NoiseForm) -> PauliPlan:
+    def prepare(self, circuit: Circuit, form: NoiseForm, most_seconds: float = math.inf) -> PauliPlan:
+        """Raises ``TooLargeError`` past the memory limit, or where its memory alone would take longer to pass."""
+        limit = min(memory_limit(), most_seconds * _BYTES_A_SECOND)
         blocks: list[Block] = []
         varying: list[State | Matrices] = []
         for piece in circuit.pieces:
-            blocks += piece.prepared.get(form) or _fused(piece, form, circuit.values, varying)
+            blocks += piece.prepared.get(form) or _fused(piece, form, circuit.values, varying, limit)
         measurement, width = circuit.measurement, circuit.width
         if isinstance(measurement, parts.Probabilities):
             n_wires, basis = measurement
             blocks += [_outcome_block(wire, basis) for wire in range(n_wires)]
-            program = Program(blocks, np.arange(n_wires), _outcomes(2, n_wires))
+            program = Program(blocks, np.arange(n_wires), _outcomes(2, n_wires), limit)
         elif isinstance(measurement, parts.WeightedSum):
             blocks += [_sum_block(*term, measurement.basis, width) for term in enumerate(measurement.weights)]
-            program = Program(blocks, np.array([width]), _SUM)
+            program = Program(blocks, np.array([width]), _SUM, limit)
         else:
             wires, words = measurement
-            program = cached((*blocks, wires, words.tobytes()), Program, blocks, np.array(wires), words)
-        return PauliPlan(program, varying, program.nbytes)
+            program = cached(
+                (*blocks, wires, words.tobytes()), Program, blocks, np.array(wires), words, limit
+            )
+        return PauliPlan(program, varying, program.nbytes, program.seconds)
 
     def run(
         self,
@@ -67,14 +74,17 @@ class PauliEngine:
     ) -> torch.Tensor:
         if plans[0].varying:
             (plan,) = plans
-            derived = [_in_pauli_basis(item, _entries(item.entries, features)) for item in plan.varying]
+            derived = [_in_pauli_basis(item, entries_of(item.entries, features)) for item in plan.varying]
             features = torch.cat([features, *derived], 1)
         if rows is None and len(plans) == 1 and rates.rows.shape[1] == 1:
             jobs = _jobs_on_every_row(plans[0].program, len(features), rates.rows.tobytes())
         else:
             rows = np.arange(len(features))[None].repeat(len(rates.rows), 0) if rows is None else rows
             jobs = Jobs([plan.program for plan in plans], rows, rates.rows)
-        return simulate(jobs, rates.table, weights, features, linear)
+        is_single = rates.dtype == np.float32 and isinstance(rates.table, np.ndarray)
+        return simulate(
+            jobs, rates.table.astype(np.float32) if is_single else rates.table, weights, features, linear
+        )
 
 
 @lru_cache(maxsize=4)
@@ -83,7 +93,13 @@ def _jobs_on_every_row(program: Program, count: int, variants: bytes) -> Jobs:
     return Jobs([program], np.arange(count)[None].repeat(len(members), 0), members)
 
 
-def _fused(piece: Piece, form: NoiseForm, values: int, varying: list[State | Matrices]) -> list[Block]:
+def _fused(
+    piece: Piece, form: NoiseForm, values: int, varying: list[State | Matrices], limit: float
+) -> list[Block]:
+    for state in (item for item in piece.operations if isinstance(item, State)):
+        check_memory(
+            _BYTES_A_PREPARED_WORD * _size(state), f"a prepared state of {len(state.wires)} wires", limit
+        )
     before = len(varying)
     blocks = fuse(
         item for operation in piece.operations for item in _primitives(operation, form, values, varying)
@@ -122,12 +138,6 @@ def _primitives(
 
 def _size(operation: State | Matrices) -> int:
     return (4 if isinstance(operation, State) else 16) ** len(operation.wires)
-
-
-def _entries(columns: Columns | np.ndarray, features: torch.Tensor) -> torch.Tensor:
-    assert isinstance(columns, Columns)
-    pairs = features[:, columns.first :][:, : 2 * math.prod(columns.shape)].reshape(-1, *columns.shape, 2)
-    return torch.complex(*pairs.unbind(-1))
 
 
 def _in_pauli_basis(operation: State | Matrices, entries: torch.Tensor) -> torch.Tensor:

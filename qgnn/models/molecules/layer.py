@@ -51,6 +51,7 @@ class MoleculeLayer(NoisyTorchLayer):
         if sampler:
             sampler.training = self.training
         if backend_for(self.backend, noise).compiles:
+            noise = self._sampled(noise)
             plans = composer_for(self.architecture, noise.form.structure).plans(molecules, noise)
             parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
             features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)

@@ -9,7 +9,7 @@ import torch
 
 import qgnn
 from qgnn import InputError, Noise
-from qgnn.engines.dispatch import ENGINE
+from qgnn.engines.choosing import PAULI
 from qgnn.noise import CHANNELS, Channel
 from qgnn.noise.stack import StackNoise
 from tests.layers import layer_of, samples
@@ -49,7 +49,7 @@ MODELS = pytest.mark.parametrize(
 def test_a_new_rate_needs_no_new_plan(kind, inputs, mocker):
     model, expected = kind(noise=device_like(1)), kind(noise=device_like(1.7), backend="pennylane")(inputs)
     model(inputs)
-    prepare = mocker.spy(ENGINE, "prepare")
+    prepare = mocker.spy(PAULI, "prepare")
     model.noise = device_like(1.7)
     assert_same(model(inputs), expected)
     assert not prepare.called

@@ -1,5 +1,6 @@
 """A circuit planned once, to be run on any number of jobs."""
 
+import math
 import struct
 from collections.abc import Sequence
 from itertools import accumulate, chain
@@ -11,6 +12,9 @@ from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.fusing.blocks import Block
 from qgnn.engines.pauli.planning.planner import plan
 
+# Each number that a job keeps is written, read twice and has an adjoint, by a few multiply-adds each time.
+_SECONDS_A_NUMBER = 1.5e-9
+
 
 class Program:
     """Computes chosen entries of the Pauli vector that a list of blocks leaves.
@@ -19,9 +23,12 @@ class Program:
         blocks: in circuit order, at least one.
         measured: (m,) int64 wires, each of which some block acts on.
         words: (outputs, m) int8. An output has these digits on the measured wires, and I on the rest.
+        limit: on one job's bytes, beside the memory limit.
     """
 
-    def __init__(self, blocks: Sequence[Block], measured: np.ndarray, words: np.ndarray) -> None:
+    def __init__(
+        self, blocks: Sequence[Block], measured: np.ndarray, words: np.ndarray, limit: float = math.inf
+    ) -> None:
         # Equal blocks, such as a molecule's bonds of one type, are built once.
         templates, wires, sources = zip(*blocks, strict=True)
         keys = list(zip([template.addresses for template in templates], sources, strict=True))
@@ -44,14 +51,15 @@ class Program:
             max(slots) + 1,
             measured,
             words,
-            memory_limit(),
+            min(limit, memory_limit()),
         )
         if not len(self.code):
-            check_memory(needed, f"one sample of this circuit on {max(slots) + 1} wires")
+            check_memory(needed, f"one sample of this circuit on {max(slots) + 1} wires", limit)
         constants, kept, brief = self.code[layout.ALL_CONSTANTS : layout.PLAN_HEADER].tolist()
         self.outputs = len(words)
         self.nbytes = self.code.nbytes
         self.gradient_size = 2 * constants + brief + kept
+        self.seconds = self.gradient_size * _SECONDS_A_NUMBER
         # One row of numbers, so that a batch of different programs is gathered in one call.
         self.needs = struct.pack("5q", *addresses, constants + brief, self.gradient_size)
 

@@ -10,17 +10,11 @@ from typing import Any
 import numpy as np
 
 from qgnn.engines.jit.compiling import helper, inlined
-from qgnn.engines.jit.lanes import after, zero
+from qgnn.engines.jit.lanes import after, clear, zero
 from qgnn.engines.pauli import layout
 
 # This many values of j at a time keep what neighbouring panels share in the first-level cache.
 _TILE = 64
-
-
-@inlined
-def clear(memory: Any, count: int) -> None:
-    for index in range(count):
-        memory[index] = zero(memory)
 
 
 @inlined

@@ -10,7 +10,8 @@ import torch
 
 from qgnn.engines.pauli.running import numba_executor, torch_executor
 from qgnn.engines.pauli.running.jobs import FEATURES, VARIANT, Jobs
-from qgnn.internals.of_torch import has_storage, is_transformed
+from qgnn.engines.tensors import needs_torch_executor, with_linear
+from qgnn.internals.of_torch import has_storage
 
 _UNIT_SEED = np.ones((1, 1))
 
@@ -31,20 +32,12 @@ def simulate(
     return _Pass(jobs, len(weights), rates, tensors, None).result()
 
 
-def needs_torch_executor(tensor: torch.Tensor) -> bool:
-    """The kernel reads plain CPU memory: not an accelerator's, torch.func's, or forward mode's tangents."""
-    return not tensor.is_cpu or is_transformed()
-
-
 def _on_torch(
     jobs: Jobs, count: int, rates: Any, features: torch.Tensor, *rest: torch.Tensor
 ) -> torch.Tensor:
     rates = torch.as_tensor(rates, device=features.device)
-    outputs = torch_executor.run_jobs(jobs, rates, features, *rest[:count])
-    if len(rest) == count:
-        return outputs
-    w, b = (tensor.reshape(len(outputs), -1, 1).to(outputs.dtype) for tensor in rest[count:])
-    return outputs @ w + b
+    rates = rates.to(torch.promote_types(rates.dtype, torch.float64))
+    return with_linear(torch_executor.run_jobs(jobs, rates, features, *rest[:count]), rest[count:])
 
 
 class _Pass:

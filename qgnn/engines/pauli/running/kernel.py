@@ -13,9 +13,9 @@ import numba
 import numpy as np
 
 from qgnn.engines.jit.compiling import entry_point, helper, inlined
-from qgnn.engines.jit.lanes import after, as_lanes, at, take_ticket, times
+from qgnn.engines.jit.lanes import after, as_lanes, at, clear, take_ticket, times
 from qgnn.engines.pauli import layout
-from qgnn.engines.pauli.running.contraction import clear, contract, contract_adjoint
+from qgnn.engines.pauli.running.contraction import contract, contract_adjoint
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS
 
 _REMEMBERED_ANGLES = 256
