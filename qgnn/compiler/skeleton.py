@@ -28,9 +28,10 @@ _TAKE_ANGLES = frozenset(
     )
     if isinstance(kind.ndim_params, tuple) and set(kind.ndim_params) == {0}
 )
-# Gates that are no more than their angles and wires.
+# Operations that are no more than their numbers and wires.
 _SIMPLE = _TAKE_ANGLES - {qml.PauliRot, qml.PCPhase}
 _SIMPLE |= {qml.H, qml.X, qml.Y, qml.Z, qml.S, qml.T, qml.SX, qml.CNOT, qml.CZ}
+_SIMPLE |= {qml.BitFlip, qml.PhaseFlip, qml.DepolarizingChannel, qml.PhaseDamping, qml.AmplitudeDamping}
 
 
 class Parts(NamedTuple):
@@ -59,6 +60,9 @@ def take_apart(tape: QuantumScript) -> Parts | None:
 def put_together(skeleton: Skeleton, tensors: Sequence[torch.Tensor], angles: Sequence[Any]) -> QuantumScript:
     def revived(node: tuple) -> Any:
         head, *rest = node
+        if head in (qml.StatePrep, qml.AmplitudeEmbedding):
+            # Its norm has been seen to, and reading it again would spoil a recording.
+            return head(revived(rest[1]), rest[0][1], validate_norm=False)
         if isinstance(head, type):
             return head._unflatten([*map(revived, rest[1:])], rest[0])  # type: ignore[attr-defined]
         if head == _GATE:

@@ -68,10 +68,22 @@ class Replay:
 
     def __call__(self, *arguments: torch.Tensor) -> list[torch.Tensor]:
         known: dict[int | None, torch.Tensor] = dict(enumerate(arguments))
-        for function, named, results in self.calls:
-            args, kwargs = tree_map_only(_Name, lambda name: known[name.number], named)
-            known.update(zip(results, tree_leaves(function(*args, **kwargs)), strict=True))
-        return [known[item.number] if isinstance(item, _Name) else item for item in self.wanted]
+        for function, (args, kwargs), results in self.calls:
+            result = function(
+                *_filled(args, known), **{name: _filled(item, known) for name, item in kwargs.items()}
+            )
+            known.update(
+                zip(results, [result] if torch.is_tensor(result) else tree_leaves(result), strict=True)
+            )
+        return _filled(self.wanted, known)
+
+
+def _filled(item: Any, known: dict[int | None, torch.Tensor]) -> Any:
+    """Several times quicker than a map over a pytree, which would cost more than the operations."""
+    if isinstance(item, list | tuple) and not isinstance(item, torch.Size):
+        parts = [_filled(part, known) for part in item]
+        return parts if isinstance(item, list) else tuple(parts)
+    return known[item.number] if isinstance(item, _Name) else item
 
 
 class Tracer(TorchFunctionMode):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -65,7 +66,7 @@ class Evaluation:
         sampler: ShotSampler | None,
     ) -> Measured:
         members = len(target.noise.variants)
-        at_once = backend.compiles and not self._joins_results and not is_transformed()
+        at_once = backend.compiles and not is_transformed()
         static = static and self.model is None  # PennyLane reads the values to apply a noise model.
         if at_once and static and (measured := self._replay(weights, inputs, rows, target, sampler)):
             return measured
@@ -106,9 +107,11 @@ class Evaluation:
             pipeline = pipeline + qml.transform(with_noise_model)(model=self.model)
         return pipeline((tape,)) if pipeline else ((tape,), lambda results: results)
 
-    @property
-    def _joins_results(self) -> bool:
-        return bool(self.qnode.compile_pipeline or (self.model is not None and self.model.meas_map))
+    def _lone_tape(self, tape: QuantumScript) -> QuantumScript:
+        tapes, join = self.transformed(tape)
+        if not _passes_through(tapes, join):
+            raise _JoinedError
+        return tapes[0]
 
     def _checked_call(self, weights: Weights, inputs: torch.Tensor) -> tuple[QuantumScript, Grouping] | None:
         """``call``, refusing a function that mixes up samples. None if there is no need to look."""
@@ -126,7 +129,7 @@ class Evaluation:
         shape = inputs.shape if rows is None else (rows.shape[1], inputs.shape[1])
         members = len(target.noise.variants)
         shapes = [(name, self.shapes[name], weight.numel() // members) for name, weight in weights.items()]
-        key = self.qnode.func, target.key, tuple(shape), *shapes
+        key = self.qnode.func, *map(_Same, self.qnode.compile_pipeline), target.key, tuple(shape), *shapes
         if not (recorded := cached(key, self._record, weights, inputs, rows, target)):
             return None
         recording = recorded.recording
@@ -139,7 +142,7 @@ class Evaluation:
         def build(traced: Sequence[torch.Tensor], traced_inputs: torch.Tensor) -> QuantumScript:
             tape, grouping = self.call(dict(zip(weights, traced, strict=True)), traced_inputs)
             groupings.append(grouping)
-            return tape
+            return self._lone_tape(tape)
 
         first = [
             weight.double() for weight in self.weights_of(0, len(target.noise.variants), weights).values()
@@ -157,7 +160,7 @@ class Evaluation:
 
         def tensors_of(own: Weights, seen: torch.Tensor) -> list[torch.Tensor]:
             tape, grouping = self.call(own, seen)
-            parts = take_apart(self.transformed(tape)[0][0])
+            parts = take_apart(self._lone_tape(tape))
             calls.append((parts, grouping))
             return [seen, *(parts.tensors if parts else ())]
 
@@ -167,7 +170,7 @@ class Evaluation:
             self._checked_call({name: weight[0] for name, weight in stacked.items()}, seen[0])
         try:
             _, *tensors = torch.vmap(tensors_of)(stacked, seen)
-        except Exception:  # It reads a value or draws one. Any fault of its own recurs member by member.
+        except Exception:  # It reads a value, draws one or joins results. A fault recurs member by member.
             return None
         [(parts, grouping)] = calls
         samples = seen.shape[1] if seen.ndim > 2 else 1
@@ -182,7 +185,7 @@ class Evaluation:
         batch = len(inputs) if inputs.ndim > 1 else 1
         whole, grouping = self._checked_call(weights, inputs) or self.call(weights, inputs)
         tapes, join = self.transformed(whole)
-        if backend.compiles and not self._joins_results:
+        if backend.compiles and _passes_through(tapes, join):
             outputs, sizes = backend.run(tapes[0], target, batch, sampler)
             return Measured(outputs, grouping, sizes)
         results, target = [], checked_together(tapes, target)
@@ -200,6 +203,31 @@ class Evaluation:
         return Measured(
             torch.cat(parts, 1).to(inputs.device)[None], grouping, [part.shape[1] for part in parts]
         )
+
+
+class _JoinedError(Exception):
+    """A transform computes its result from those of its tapes."""
+
+
+class _Same:
+    """Stands for one object in a key, whatever that takes to be equal to it."""
+
+    def __init__(self, held: object) -> None:
+        self.held = held
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.held is self.held
+
+    def __hash__(self) -> int:
+        return id(self.held)
+
+
+def _passes_through(tapes: Sequence[QuantumScript], join: Callable) -> bool:
+    """Whether the result is that of one tape, as it stands."""
+    marker = object()
+    with suppress(Exception):
+        return len(tapes) == 1 and join((marker,))[0] is marker
+    return False
 
 
 def _batch_size(tape: QuantumScript) -> int | None:

@@ -1,6 +1,6 @@
 """States and gates in the Pauli basis, whose words ``qgnn.noise.maps`` numbers."""
 
-from functools import cache
+from functools import cache, lru_cache, reduce
 
 import numpy as np
 import torch
@@ -8,15 +8,42 @@ import torch
 from qgnn.noise.maps import PAULIS, rotation_generator, word_matrices
 
 
+# I, X, Y / i and Z, which are real. Row p takes a wire's four entries of a matrix M to Tr(P M).
+_TRACES = (PAULIS.real + PAULIS.imag).transpose(0, 2, 1).reshape(4, 4)
+
+
 def pauli_vector(operator: torch.Tensor) -> torch.Tensor:
     """Tr(P A) for every word P: (..., 2ᵏ, 2ᵏ) Hermitian → (..., 4ᵏ) real."""
-    batch, wires = operator.shape[:-2], operator.shape[-1].bit_length() - 1
-    paulis = torch.as_tensor(PAULIS, device=operator.device)
-    partial = operator.to(torch.complex128)
-    for done in range(wires):
-        rest = 2 ** (wires - done - 1)
-        partial = torch.einsum("pba,nasbt->npst", paulis, partial.reshape(-1, 2, rest, 2, rest))
-    return partial.real.reshape(*batch, 4**wires)
+    operator = operator.to(torch.complex128)
+    return _traces(operator.real + operator.imag)
+
+
+def pure_pauli_vector(amplitudes: torch.Tensor) -> torch.Tensor:
+    """``pauli_vector`` of the states with these (..., 2ᵏ) amplitudes."""
+    a, b = amplitudes.real, amplitudes.imag
+    return _traces(torch.stack([a + b, b - a], -1) @ torch.stack([a, b], -2))
+
+
+def _traces(summed: torch.Tensor) -> torch.Tensor:
+    """From Re A + Im A. The one is symmetric and the other antisymmetric, so each word sees only one of them."""
+    batch, wires = summed.shape[:-2], summed.shape[-1].bit_length() - 1
+    order, signs = (torch.as_tensor(table, device=summed.device) for table in _word_tables(wires))
+    partial = summed.flatten(-2).index_select(-1, order)
+    for left in range(wires, 0, -2):
+        traces = summed.new_tensor(np.kron(_TRACES, _TRACES) if left > 1 else _TRACES)
+        if left > 2:
+            partial = traces @ partial.reshape(-1, 16, 4 ** (left - 2))
+        else:
+            partial = partial.reshape(-1, len(traces)) @ traces.T
+    return partial.reshape(*batch, -1) * signs
+
+
+@lru_cache(maxsize=4)
+def _word_tables(wires: int) -> tuple[np.ndarray, np.ndarray]:
+    """A matrix's entries with each wire's row and column bits together, and the sign that a word's Ys give."""
+    axes = np.arange(2 * wires).reshape(2, -1).T.ravel()
+    ys = reduce(np.add.outer, [np.array([0, 0, 1, 0])] * wires).ravel()
+    return np.arange(4**wires).reshape([2] * 2 * wires).transpose(axes).ravel(), (-1.0) ** ((ys + 1) // 2)
 
 
 def density_matrix(vector: torch.Tensor) -> torch.Tensor:

@@ -14,7 +14,7 @@ from qgnn.engines import circuit as parts
 from qgnn.engines.circuit import Circuit, Columns, Location, Matrices, Piece, Source, State, digit_strings
 from qgnn.engines.interface import Rates
 from qgnn.engines.memory import cached, check_memory, memory_limit
-from qgnn.engines.pauli.basis import pauli_vector, transfer_tensor
+from qgnn.engines.pauli.basis import pauli_vector, pure_pauli_vector, transfer_tensor
 from qgnn.engines.pauli.fusing.blocks import Block, fuse
 from qgnn.engines.pauli.fusing.primitives import Noisy, Primitive, Transfer, Variable, preparation
 from qgnn.engines.pauli.planning.program import Program
@@ -144,7 +144,7 @@ def _in_pauli_basis(operation: State | Matrices, entries: torch.Tensor) -> torch
     """(rows, ``_size``) from the operation's entries for each row."""
     if isinstance(operation, Matrices):
         return transfer_tensor(entries).flatten(1)
-    return pauli_vector(entries[:, 0] if entries.ndim == 4 else entries.mT * entries.conj())
+    return (pauli_vector if entries.ndim == 4 else pure_pauli_vector)(entries[:, 0])
 
 
 @lru_cache(maxsize=256)

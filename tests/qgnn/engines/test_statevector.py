@@ -125,10 +125,10 @@ def test_a_wide_deep_circuit_takes_the_statevector_in_blocks(mocker):
     assert runs.call_count == 1
 
 
-@pytest.mark.parametrize(("width", "depth"), [(3, 4), (20, 1), (60, 1)])
+@pytest.mark.parametrize(("width", "depth"), [(3, 4), (20, 1), (60, 2)])
 def test_narrow_and_shallow_circuits_keep_the_pauli_network(width, depth, mocker):
     runs = mocker.spy(choosing.STATEVECTOR, "run")
-    layer_of(entangling(width), width, {"weights": (depth, width, 3)}, None)(samples(2, width))
+    layer_of(entangling(width, 2), width, {"weights": (depth, width, 3)}, None)(samples(2, width))
     assert not runs.called
 
 

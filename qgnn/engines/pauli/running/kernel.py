@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 from qgnn.engines.jit.compiling import entry_point, helper, inlined
-from qgnn.engines.jit.lanes import after, as_lanes, at, clear, take_ticket, times
+from qgnn.engines.jit.lanes import after, as_lanes, as_numbers, at, clear, take_ticket, times
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.running.contraction import contract, contract_adjoint
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS
@@ -58,6 +58,7 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
     differentiating = len(gradients) > 0
     # Jobs that share weights share most of their angles, and a sine costs as much as a small block.
     angles = np.full((_REMEMBERED_ANGLES * lanes, 3), np.nan)
+    rows = np.empty(2 * lanes, np.int64)
     while True:
         number = take_ticket(ticket)
         if number >= len(groups):
@@ -72,7 +73,12 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
         values, adjoints = after(constants, first_value), after(constants, first_adjoint)
 
         _build_constants(memory, width, code, instances, group, jobs, rates)
-        _read_inputs(memory, lanes, code, instances, sources, group, jobs, weights, features, angles)
+        for lane in range(lanes):
+            rows[lane] = weights.shape[1] * jobs[group[lane], WEIGHTS]
+            rows[lanes + lane] = features.shape[1] * jobs[group[lane], FEATURES]
+        _read_inputs(
+            memory, width, code, instances, sources, as_numbers(rows), weights, features, as_numbers(angles)
+        )
         _build_blocks(code, instances, constants, values)
         steps = after(code, layout.PLAN_HEADER)
         kind = 0 if differentiating else 1
@@ -159,47 +165,49 @@ def _build_constants(
 @helper
 def _read_inputs(
     memory: np.ndarray,
-    lanes: int,
+    width: tuple,
     code: Any,
     instances: Any,
     sources: Any,
-    group: np.ndarray,
-    jobs: np.ndarray,
+    rows: Any,
     weights: np.ndarray,
     features: np.ndarray,
-    angles: np.ndarray,
+    angles: Any,
 ) -> None:
-    weight_count = weights.shape[1]
-    for lane in range(lanes):
-        own_weights = at(weights.ctypes.data + 8 * weight_count * jobs[group[lane], WEIGHTS], np.float64)
-        own_features = at(
-            features.ctypes.data + 8 * features.shape[1] * jobs[group[lane], FEATURES], np.float64
+    """``rows`` has where each lane's weights begin, then where each one's features do."""
+    lanes, weight_count = len(width), weights.shape[1]
+    for index in range(code[layout.INSTANCES]):
+        instance, template = _instance(instances, index)
+        register = after(
+            as_numbers(memory), (code[layout.ALL_CONSTANTS] + instance[layout.FIRST_REGISTER]) * lanes
         )
-        for index in range(code[layout.INSTANCES]):
-            instance, template = _instance(instances, index)
-            register = (code[layout.ALL_CONSTANTS] + instance[layout.FIRST_REGISTER]) * lanes + lane
-            memory[np.uint64(register)] = 1
-            for number in range(template[layout.ANGLES] + template[layout.PLAIN_INPUTS]):
-                source = after(sources, 3 * (instance[layout.FIRST_SOURCE] + number))
-                position, value = int(source[0]), source[2]
-                if position >= weight_count:
-                    value += source[1] * own_features[position - weight_count]
-                elif position >= 0:
-                    value += source[1] * own_weights[position]
-                register += lanes
-                if number >= template[layout.ANGLES]:
-                    memory[np.uint64(register)] = value
+        for lane in range(lanes):
+            register[lane] = 1
+        for number in range(template[layout.ANGLES] + template[layout.PLAIN_INPUTS]):
+            source = after(sources, 3 * (instance[layout.FIRST_SOURCE] + number))
+            position, scale, offset = int(source[0]), source[1], source[2]
+            is_angle, is_feature = number < template[layout.ANGLES], position >= weight_count
+            table = (
+                after(as_numbers(features), position - weight_count)
+                if is_feature
+                else after(as_numbers(weights), position)
+            )
+            starts = after(rows, lanes * is_feature)
+            known = after(angles, 3 * lanes * (position & (_REMEMBERED_ANGLES - 1)))
+            register = after(register, lanes)
+            for lane in range(lanes):
+                value = offset + scale * table[starts[lane]] if position >= 0 else offset
+                if not is_angle:
+                    register[lane] = value
                     continue
-                slot = np.uint64((position & (_REMEMBERED_ANGLES - 1)) * lanes + lane)
-                if angles[slot, 0] != value:
-                    angles[slot, 0], angles[slot, 1], angles[slot, 2] = (
-                        value,
-                        math.cos(value),
-                        math.sin(value),
-                    )
-                memory[np.uint64(register)] = angles[slot, 1]
-                register += lanes
-                memory[np.uint64(register)] = angles[slot, 2]
+                own = after(known, 3 * lane)
+                if own[0] != value:
+                    if lane and own[-3] == value:
+                        own[0], own[1], own[2] = value, own[-2], own[-1]
+                    else:
+                        own[0], own[1], own[2] = value, math.cos(value), math.sin(value)
+                register[lane], register[lanes + lane] = own[1], own[2]
+            register = after(register, lanes * is_angle)
 
 
 @helper
@@ -242,27 +250,26 @@ def _write_gradients(
     group: np.ndarray,
     gradients: np.ndarray,
 ) -> None:
-    to_adjoint = code[layout.KEPT_SIZE] * lanes
-    for lane in range(lanes):
-        if lane and group[lane] == group[0]:
-            return
-        row = gradients[group[lane]]
-        for index in range(code[layout.INSTANCES]):
-            instance, template = _instance(instances, index)
-            register = (code[layout.ALL_CONSTANTS] + instance[layout.FIRST_REGISTER]) * lanes + lane
-            for number in range(template[layout.ANGLES] + template[layout.PLAIN_INPUTS]):
-                register += lanes
-                slope = memory[np.uint64(register + to_adjoint)]
-                if number < template[layout.ANGLES]:
-                    cosine = memory[np.uint64(register)]
-                    register += lanes
-                    slope = (
-                        cosine * memory[np.uint64(register + to_adjoint)]
-                        - memory[np.uint64(register)] * slope
-                    )
-                source = after(sources, 3 * (instance[layout.FIRST_SOURCE] + number))
-                if 0 <= source[0] < len(row):
-                    row[np.uint64(source[0])] += source[1] * slope
+    used, count = 1, gradients.shape[1]
+    while used < lanes and group[used] != group[0]:
+        used += 1
+    for index in range(code[layout.INSTANCES]):
+        instance, template = _instance(instances, index)
+        register = after(
+            as_numbers(memory), (code[layout.ALL_CONSTANTS] + instance[layout.FIRST_REGISTER] + 1) * lanes
+        )
+        for number in range(template[layout.ANGLES] + template[layout.PLAIN_INPUTS]):
+            source = after(sources, 3 * (instance[layout.FIRST_SOURCE] + number))
+            is_angle, bar = number < template[layout.ANGLES], after(register, code[layout.KEPT_SIZE] * lanes)
+            column = after(as_numbers(gradients), int(source[0]))
+            for lane in range(used if 0 <= source[0] < count else 0):
+                slope = (
+                    register[lane] * bar[lanes + lane] - register[lanes + lane] * bar[lane]
+                    if is_angle
+                    else bar[lane]
+                )
+                column[count * group[lane]] += source[1] * slope
+            register = after(register, lanes * (1 + is_angle))
 
 
 @helper

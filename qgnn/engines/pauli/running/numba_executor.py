@@ -8,6 +8,7 @@ from qgnn.engines.pauli.running.jobs import Jobs
 
 # Below this much memory traffic, waking a second thread costs more than it saves.
 _NUMBERS_WORTH_THREADS = 10_000
+_NUMBERS_IN_CACHE, _NARROW_BYTES = 100_000, 32
 
 
 def run_jobs(
@@ -28,8 +29,10 @@ def run_jobs(
     count = len(jobs.table)
     dtype, size = rates.dtype, jobs.forward_size if seeds is None else jobs.gradient_size
     is_sparse = dtype.kind != "c" and count < 2 * len(jobs.programs)
+    # The widest vectors pay only while their memory stays in the cache.
+    vector = launching.VECTOR_BYTES if size < _NUMBERS_IN_CACHE else _NARROW_BYTES
     lanes, threads = launching.lanes_and_threads(
-        1 if is_sparse else 32 // dtype.itemsize, size * dtype.itemsize
+        1 if is_sparse else vector // dtype.itemsize, size * dtype.itemsize
     )
     groups = kernel.group_jobs(jobs.table, len(jobs.programs), lanes)
     threads = min(threads, len(groups)) if size * len(groups) > _NUMBERS_WORTH_THREADS else 1
