@@ -112,7 +112,7 @@ def _run_apart(
     features: torch.Tensor,
     is_spared: bool,
 ) -> torch.Tensor:
-    """One call for all the jobs of the Pauli engine, and one for each statevector. Each job becomes a member."""
+    """One call for the Pauli engine, and one for each statevector. Each job becomes a member."""
     members, seen = np.arange(len(rows)).repeat(rows.shape[1]), rows.ravel()
     is_off = np.array([is_spared and own.is_off for own in noise.noises])[noise.variants[members]]
     kinds, of_job = np.unique(2 * seen * (len(circuits) > 1) + is_off, return_inverse=True)

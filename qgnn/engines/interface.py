@@ -16,7 +16,7 @@ class Rates(NamedTuple):
     Attributes:
         table: as a tensor, it gets its gradient.
         rows: job (m, s) has ``table[rows[m, s]]``. It broadcasts.
-        draws: (2, members, samples) uint64, the seeds of each job's trajectories, for its value and its gradient.
+        draws: (2, members, samples) uint64 seeds of trajectories, for each job's value and its gradient.
         dtype: of the arithmetic, where the table is real.
     """
 

@@ -40,7 +40,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         noise: a ``Noise`` or its settings, or a ``qml.NoiseModel``.
         backend: "fast", or "pennylane" for PennyLane's own devices.
         shots: samples for each measured term, or None for exact outputs.
-        seed: of the shots, the trajectories and drift, which takes a step at each call in training that has gradients.
+        seed: of the shots, the trajectories and drift, which takes a step at each call in training.
         static: a promise that the circuit depends on nothing but its arguments, as with ``jax.jit``. Its
             function then runs once for each batch size, and not on every call.
         trajectories: sample the noise, with this many statevectors for each sample. None is exact.

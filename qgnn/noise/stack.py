@@ -44,7 +44,7 @@ class Draws(NamedTuple):
     keys: np.ndarray
 
     def seeds(self, members: int, samples: int) -> np.ndarray:
-        """(2, members, samples): for each job's value, and for its gradient. A generator mixes them further."""
+        """(2, members, samples): for each job's value, and for its gradient. The kernel mixes them."""
         steps = np.arange(2 * samples, dtype=np.uint64).reshape(-1, 2).T[:, None] << np.uint64(20)
         return self.keys.view(np.uint64)[:members, None] + steps
 

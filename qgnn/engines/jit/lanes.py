@@ -1,6 +1,6 @@
 """Numba types for SIMD: ``Lanes`` holds one number for each of a few jobs, and ``LanePointer`` indexes them.
 
-The kernels are written once against these, and compile for any width and for float32, float64 or complex numbers.
+The kernels are written once against these, and compile for any width and any type of number.
 Spelling out the vectors keeps the code from depending on what LLVM's vectoriser can prove.
 """
 

@@ -40,7 +40,7 @@ def lanes_and_threads(lanes: int, lane_bytes: int) -> tuple[int, int]:
 
 
 def launch(kernel: ModuleType, dtype: np.dtype, size: int, lanes: int, threads: int, work: tuple) -> None:
-    """Calls the kernel's ``run`` or ``run_in_threads`` with ``size`` numbers a lane, and a ticket before the work."""
+    """Calls the kernel with memory for ``size`` numbers a lane, and with a ticket before the work."""
     arguments, size = ((0,) * lanes, (np.zeros(1, np.intp), *work)), size * lanes * dtype.itemsize
     if threads > 1 and _thread_pool.acquire(blocking=False):
         allowed = torch.get_num_threads()

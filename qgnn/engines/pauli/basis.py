@@ -7,7 +7,6 @@ import torch
 
 from qgnn.noise.maps import PAULIS, rotation_generator, word_matrices
 
-
 # I, X, Y / i and Z, which are real. Row p takes a wire's four entries of a matrix M to Tr(P M).
 _TRACES = (PAULIS.real + PAULIS.imag).transpose(0, 2, 1).reshape(4, 4)
 
@@ -25,7 +24,7 @@ def pure_pauli_vector(amplitudes: torch.Tensor) -> torch.Tensor:
 
 
 def _traces(summed: torch.Tensor) -> torch.Tensor:
-    """From Re A + Im A. The one is symmetric and the other antisymmetric, so each word sees only one of them."""
+    """From Re A + Im A. One is symmetric and one antisymmetric, so each word sees only one of them."""
     batch, wires = summed.shape[:-2], summed.shape[-1].bit_length() - 1
     order, signs = (torch.as_tensor(table, device=summed.device) for table in _word_tables(wires))
     partial = summed.flatten(-2).index_select(-1, order)
@@ -40,7 +39,7 @@ def _traces(summed: torch.Tensor) -> torch.Tensor:
 
 @lru_cache(maxsize=4)
 def _word_tables(wires: int) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix's entries with each wire's row and column bits together, and the sign that a word's Ys give."""
+    """A matrix's entries with each wire's two bits together, and the sign that a word's Ys give."""
     axes = np.arange(2 * wires).reshape(2, -1).T.ravel()
     ys = reduce(np.add.outer, [np.array([0, 0, 1, 0])] * wires).ravel()
     return np.arange(4**wires).reshape([2] * 2 * wires).transpose(axes).ravel(), (-1.0) ** ((ys + 1) // 2)

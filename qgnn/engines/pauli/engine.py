@@ -42,7 +42,7 @@ class PauliEngine:
     """Exact for any noise, at a cost that follows the width of the circuit's tensor network."""
 
     def prepare(self, circuit: Circuit, form: NoiseForm, most_seconds: float = math.inf) -> PauliPlan:
-        """Raises ``TooLargeError`` past the memory limit, or where its memory alone would take longer to pass."""
+        """Raises ``TooLargeError`` past the memory limit, or if its memory alone would take longer."""
         limit = min(memory_limit(), most_seconds * _BYTES_A_SECOND)
         blocks: list[Block] = []
         varying: list[State | Matrices] = []

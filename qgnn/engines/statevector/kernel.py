@@ -1,7 +1,7 @@
 """Runs tasks in groups, one a vector lane: forwards through the stages, then back, undoing each operation.
 
-A task is one trajectory of one job. A thread's memory holds the matrices, the table, room for a dense matrix's
-operands, two blocks, the state and its adjoint.
+A task is one trajectory of one job. A thread's memory holds the matrices, the table, room for a dense
+matrix's operands, two blocks, the state and its adjoint.
 """
 
 import math
@@ -35,9 +35,10 @@ def run_in_threads(memories: np.ndarray, width: tuple, work: tuple) -> None:
 def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
     """Takes jobs until none is left, and adds up each one's trajectories.
 
-    Adds to ``outputs`` (jobs, outputs) unless it is empty. Unless ``gradients`` (jobs, values) is empty, adds to it
-    the derivative of Σ seeds · outputs, and to ``strays`` (jobs,) the squared distance at which undoing ended.
-    ``settings`` are the trajectories of a job, then where its initial amplitudes lie among its values, and how many.
+    Adds to ``outputs`` (jobs, outputs) unless it is empty. Unless ``gradients`` (jobs, values) is empty,
+    adds to it the derivative of Σ seeds · outputs, and to ``strays`` (jobs,) the squared distance from the
+    initial state at which undoing ended. ``settings`` are the trajectories of a job, then where its initial
+    amplitudes lie among its values, and their number.
     """
     ticket, code, factors, settings, values, variants, draws, maps = work[:8]
     firsts, places, thresholds, is_identity, entries, seeds, outputs, gradients, strays = work[8:]

@@ -79,7 +79,7 @@ def build(
 ) -> bool:
     """Whether the matrix is other than the identity.
 
-    ``notes`` keeps, for each factor, the half angle with its cosine and sine, or the place of the drawn operator.
+    ``notes`` keeps each factor's half angle with its cosine and sine, or its drawn operator's place.
     ``neighbours`` are those of the lane before, whose angles are mostly the same.
     """
     values, seed, firsts, places, thresholds, is_identity, entries = job

@@ -1,6 +1,7 @@
 """One operation's pass over a block of amplitudes. Nearly all the time is spent here.
 
-``walk`` is (the first index, its strides, how many moves). A matrix is its entries row by row, each as two vectors.
+``walk`` is (the first index, its strides, how many moves). A matrix is its entries row by row, each as
+two vectors.
 """
 
 from typing import Any
@@ -40,7 +41,7 @@ def turn(state: Any, matrix: Any, flip: int, walk: tuple) -> None:
 
 @helper
 def turn_back(state: Any, adjoint: Any, matrices: Any, flip: int, walk: tuple) -> None:
-    """Adds state · adjoint† to the fourth matrix, then undoes the first in the state and carries the adjoint back."""
+    """Adds state · adjoint† to the fourth matrix, then carries the state and the adjoint back."""
     inverse, dagger, sums = _entries(after(matrices, 8)), _entries(after(matrices, 16)), after(matrices, 24)
     index, strides, count = walk
     a = b = c = d = zero(state), zero(state)

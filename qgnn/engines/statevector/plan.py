@@ -65,7 +65,7 @@ class VectorPlan:
             len(kraus) > 1 for kraus in constants
         )
         self.varying = [factor for factor in factors if isinstance(factor, Columns)]
-        passes = len(turns) + sum(2 ** len(step.wires) for step in dense)
+        passes: float = len(turns) + sum(2 ** len(step.wires) for step in dense)
         passes += sum(1 + len(step.wires) / 8 for step in self.steps.steps if isinstance(step, Measure))
         self.seconds = passes * 2**self.width * _SECONDS_AN_AMPLITUDE + len(factors) * _SECONDS_A_FACTOR
         self.nbytes = 1000 * len(self.steps.steps) + 50 * self.outputs

@@ -43,9 +43,9 @@ class Flip(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """A table of these wires' outcomes, each wire transformed by its map. ``outputs`` are at ``places`` in it.
+    """A table of these wires' outcomes, each wire transformed by its map.
 
-    The first wire is a place's lowest bit.
+    ``outputs`` are at ``places`` in it. The first wire is a place's lowest bit.
     """
 
     wires: tuple[int, ...]

@@ -1,7 +1,8 @@
 """A channel as operators to draw from, with chances that do not depend on the state.
 
-A drawn operator A keeps the weight that makes the mean of A ρ A† the channel's image. Its chance has no gradient, so
-derivatives are unbiased. Each A is invertible, so that the way back can undo it in place of storing states.
+A drawn operator A keeps the weight that makes the mean of A ρ A† the channel's image. Its chance has no
+gradient, so derivatives are unbiased. Each A is invertible, so that the way back can undo it and need not
+store states.
 """
 
 from __future__ import annotations
@@ -63,7 +64,7 @@ def choices_of(channels: Sequence[Sequence[np.ndarray]], variants: int) -> Choic
 
 
 def sparse_kraus(matrix: np.ndarray) -> np.ndarray:
-    """Kraus operators of a transfer matrix: the likeliest first, and Pauli words wherever the channel allows."""
+    """Kraus operators of a transfer matrix: the likeliest first, and Pauli words wherever possible."""
     words = word_matrices(len(matrix).bit_length() // 2)
     process = np.einsum("pac,abcd,qbd->pq", words.conj(), superoperator(matrix), words, optimize=True) / len(
         matrix
@@ -85,7 +86,7 @@ def unravelled(kraus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(
             "trajectories cannot follow a channel that erases a wire, as damping at the rate 1 does"
         )
-    # An operator K such as a decay has no inverse. It shares some of the main one, M, as √w M + K and √w M − K.
+    # An operator K such as a decay has no inverse. It takes a share w of the main one, M, as √w M ± K.
     shares = np.where(sizes[1:, 0] > 2 * sizes[1:, -1], (2 * sizes[1:, 0] / sizes[0, -1]) ** 2, 0)
     shares /= max(1, 1.01 * shares.sum())
     operators = [np.sqrt(1 - shares.sum()) * main]
