@@ -83,7 +83,7 @@ def compose_report(
         lines += headline(curves)
         repeats = max(repeats, *(len(curve.summaries) for curve in curves))
     if missing:
-        lines.append(f"Failed or unfinished runs: {missing:,}. Means are over the runs that finished.")
+        lines.insert(0, f"Failed or unfinished runs: {missing:,}. Means are over the runs that finished.")
     spread = "Each point is one run, so no spread is shown."
     if repeats > 1:
         seeds = " and ".join(filter(is_seed, keys))

@@ -28,7 +28,7 @@ def headline(curves: Curves) -> list[str]:
             "and its score is optimistic. To choose the noise without the test set, run qgnn tune."
         )
     if not all(optimum(curve).controls for curve in tested):
-        lines.append("Some or all of these runs have no control, so a classical model may well do better.")
+        lines.append("Controls are missing, so a classical model may well do better.")
     return lines
 
 

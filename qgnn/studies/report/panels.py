@@ -49,12 +49,8 @@ def measurement(ax: Axes, curves: Curves, name: str, title: str = "", controls: 
     if controls:
         _controls(ax, curves, name)
     metric = _metric_of(curves, name)
-    if (
-        metric
-        and metric.higher_is_better
-        and not metric.unit_power
-        and not any((curve.values(name) > 1).any() for curve in curves)
-    ):
+    is_share = metric and metric.higher_is_better and not metric.unit_power
+    if is_share and not any((curve.values(name) > 1).any() for curve in curves):
         bottom, top = ax.get_ylim()  # a band must not suggest an accuracy above 1
         ax.set_ylim(bottom, min(top, 1 + 0.04 * (1 - bottom)))
     _finish(ax, curves, _label(curves, name), title)

@@ -129,7 +129,7 @@ def said(runs, **options):
 
 def test_the_headline_names_the_controls_that_do_as_well_or_better():
     runs = runs_of({BETA: [0, 0.1]}, lambda given: {"test_mse": 0.4 - given[BETA]})
-    assert "no control" in said(runs)
+    assert "Controls are missing" in said(runs)
     for score, words in {
         0.25: "Better still: Ridge (0.25)",
         0.3: "As good: Ridge",

@@ -64,7 +64,7 @@ def test_a_report_counts_a_damaged_format_1_run_as_unfinished(tmp_path, monkeypa
     folder = unpack_format_1(tmp_path) / "sweep"
     file = load_runs(folder)[0].folder / name
     file.write_bytes(damage(file.read_bytes()))
-    assert "unfinished runs: 2" in write_report(folder)[1].text
+    assert "unfinished runs: 2" in write_report(folder)[0].text
 
 
 @pytest.mark.parametrize("name", ["report.html", "figures/errors.png", "figures/errors.pdf"])
