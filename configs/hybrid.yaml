@@ -2,7 +2,8 @@
 model:
   class_path: qgnn.HybridNetwork
   init_args:
-    n_qubits: 4
+    circuit: ring
+    n_qubits: 6
     n_layers: 2
     noise: {channel: depolarizing, beta: 0.01}
     seed: 0
@@ -16,8 +17,8 @@ data:
     clip: false
 optimizer:
   class_path: torch.optim.Adam
-  init_args: {lr: 0.01}
+  init_args: {lr: 0.01, weight_decay: 0.001}
 trainer:
-  max_epochs: 100
+  max_epochs: 50
   precision: 64-true
   default_root_dir: runs/hybrid

@@ -12,7 +12,9 @@ from qgnn.errors import InputError
 from qgnn.reading.yaml_text import dump_yaml
 from qgnn.runs import CommandSettings, RunConfig, SavedRun, build_datamodule, build_model, run_in_folder
 from qgnn.runs.saving.saved_run import SUMMARY
-from qgnn.tasks import scoring_of
+from qgnn.tasks import Metric, scoring_of
+
+_SCALED = "(scaled)"
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -39,16 +41,28 @@ def _train(stage: str, config: RunConfig, saved: SavedRun | None) -> int:
 
 
 def _table(summary: dict[str, Any]) -> str:
-    scoring, unit = scoring_of(summary), summary.get("target_unit")
-    units = {f"{split}_{metric.name}": metric.unit(unit) for split in SPLITS for metric in scoring.metrics}
-    units["gen_gap"] = scoring.gap.unit(unit)
+    scoring, notes = scoring_of(summary), {}
+    for metric in scoring.metrics:
+        notes |= {f"{split}_{metric.name}": _unit(metric, summary) for split in SPLITS}
+    notes["gen_gap"] = _unit(scoring.gap, summary)
+    notes |= dict.fromkeys(summary.get("logged", ()), "(logged)")
     rows = {
-        name: f"{value:.6g} {units.get(name, '')}".rstrip()
+        name: f"{value:.6g} {notes.get(name, '')}".rstrip()
         for name, value in summary.items()
-        if isinstance(value, int | float) and name != "format"
+        if type(value) in (int, float) and name != "format"
     }
     width = max(map(len, rows), default=0)
-    return "\n".join(f"{name:<{width}}  {text}" for name, text in rows.items())
+    lines = [f"{name:<{width}}  {text}" for name, text in rows.items()]
+    if any(notes.get(name) == _SCALED for name in rows):
+        lines.append("Scaled: with the training targets mapped to [−1, 1].")
+    return "\n".join(lines)
+
+
+def _unit(metric: Metric, summary: dict[str, Any]) -> str:
+    if metric.is_scaled and summary.get("scaled"):
+        return _SCALED
+    is_unscaled = metric.own_units and summary.get("scaled")
+    return metric.unit(summary.get("target_unit")) or ("(original units)" if is_unscaled else "")
 
 
 def _predict(config: RunConfig, saved: SavedRun | None, out: Path | None) -> int:

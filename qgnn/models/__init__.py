@@ -9,6 +9,7 @@ from qgnn.models.gnn import QuantumGNN
 from qgnn.models.hybrid import HybridNetwork
 from qgnn.models.inspection import describe_route, noises_of, purities, routes_of
 from qgnn.models.members import Members, jacobian, members_of
+from qgnn.models.raw_rows import predict
 from qgnn.models.regressor import QuantumRegressor
 from qgnn.models.stacking import CannotStack, stack, stack_on
 from qgnn.models.storage.checkpointed import parse_checkpoint
@@ -36,6 +37,7 @@ __all__ = [
     "noise_slopes",
     "noises_of",
     "parse_checkpoint",
+    "predict",
     "purities",
     "routes_of",
     "stack",

@@ -10,6 +10,7 @@ from qgnn.data import by_member, unpack
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.internals.of_torch import all_parameters
 from qgnn.models.derivatives.surrogate import check_surrogate, surrogate_losses
+from qgnn.models.raw_rows import predict
 from qgnn.models.stages import Parameters, part
 from qgnn.models.storage.checkpointed import CheckpointedModel
 from qgnn.noise import Noise
@@ -38,6 +39,13 @@ class QuantumModel(CheckpointedModel):
         self.set_members([settings["seed"]], [noise], stacked=False)
         if settings["loss"] == "surrogate":
             check_surrogate(self)
+
+    def predict(self, rows: Any) -> Any:
+        """A DataFrame of predictions for raw rows or SMILES, in the file's own units. See ``qgnn.predict``.
+
+        Calling the model itself takes and gives scaled values.
+        """
+        return predict(self, rows)
 
     def outputs(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """``predict_members`` as a task takes it: (members, samples, outputs)."""

@@ -12,6 +12,7 @@ from qgnn.data import take
 from qgnn.engines.circuit import Location
 from qgnn.errors import InputError
 from qgnn.layer.inspection import placed_circuits
+from qgnn.models.raw_rows import as_inputs
 from qgnn.models.stackable import StackableModel
 from qgnn.noise import Noise
 
@@ -41,7 +42,8 @@ def draw(model: torch.nn.Module, inputs: Any = None, figure: bool = False, width
 
     Args:
         model: a qgnn model, or any module with a ``NoisyTorchLayer``.
-        inputs: a batch, of which the first sample is drawn. A qgnn model can do without.
+        inputs: raw rows or SMILES as for ``predict``, or a tensor or graphs as the model takes them. The
+            first sample is drawn. A qgnn model can do without.
         figure: give Matplotlib figures instead, as a list in the circuit's order.
         width: of the text, in characters.
 
@@ -51,6 +53,7 @@ def draw(model: torch.nn.Module, inputs: Any = None, figure: bool = False, width
         >>> draw(model).count("bit_flip(0.01)")
         7
     """
+    inputs = None if inputs is None else as_inputs(model, inputs)
     if isinstance(model, StackableModel):
         circuits = model.placed_circuits(model.example_inputs() if inputs is None else inputs)
     elif inputs is None:

@@ -1,7 +1,6 @@
 """A noisy circuit between two classical layers."""
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from qgnn.errors import InputError, check_integer, check_number
 from qgnn.layer.inspection import evaluating
 from qgnn.models.base import QuantumModel
 from qgnn.models.encoders import AngleEncoder, Standardiser
+from qgnn.models.hybrid_circuits import CIRCUITS, NoCircuit
 from qgnn.models.named_code import NamedCode, checked_shapes, circuit_layer, count_outputs
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
 from qgnn.models.tables import check_table
@@ -23,46 +23,14 @@ _ENCODERS = ("linear", "mlp", "none")
 _ENCODER_STREAM, _CIRCUIT_STREAM, _HEAD_STREAM = 10, 11, 12
 
 
-def dressed_circuit(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
-    """H and RY(xᵢ) on wire i; RY and a ring of CNOTs for each row of the (layers, n) weights; every ⟨Z⟩."""
-    n = weights.shape[1]
-    for wire, angle in enumerate(inputs.unbind(-1)):
-        qml.Hadamard(wire)
-        qml.RY(angle, wire)
-    for layer in weights:
-        for wire, angle in enumerate(layer.unbind()):
-            qml.RY(angle, wire)
-        for wire in range(n if n > 2 else n - 1):
-            qml.CNOT([wire, (wire + 1) % n])
-    return [qml.expval(qml.Z(wire)) for wire in range(n)]
-
-
-class NoCircuit(torch.nn.Module):
-    """Takes a circuit's place, and hands its inputs on."""
-
-    sampler = None
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return inputs
-
-    def evaluate(self, weights: Any, inputs: torch.Tensor, rows: Any, noise: Any, *_: Any) -> torch.Tensor:
-        return by_member(inputs, rows, len(noise.variants))
-
-    def hand_to_model(self, *_: Any) -> None:
-        pass
-
-    def running_with(self, *_: Any) -> AbstractContextManager[None]:
-        return nullcontext()
-
-
 class HybridNetwork(QuantumModel):
     """head(circuit((π/2) tanh(W x + b))) of the standardised features x, for any table and any task.
 
     Args:
         n_features: None takes it from the data.
-        n_qubits: the angles that the encoder gives, and the wires of the dressed circuit.
-        n_layers: of the dressed circuit. Each has n_qubits parameters.
-        circuit: dressed; "file.py:name" or "module.name" of your own, which takes (samples, n_qubits)
+        n_qubits: the angles that the encoder gives, and the wires of a built-in circuit.
+        n_layers: of a built-in circuit.
+        circuit: ring or dressed; "file.py:name" or "module.name" of your own, which takes (samples, n_qubits)
             `inputs`; or None for the same network without a circuit, on which noise and shots do not act.
         weight_shapes: of your own circuit. None is {weights: [n_layers, n_qubits]}.
         encoder: linear or mlp, each followed by (π/2) tanh; none; or "file.py:Name" or "module.Name" of a
@@ -100,9 +68,9 @@ class HybridNetwork(QuantumModel):
     def __init__(
         self,
         n_features: int | None = None,
-        n_qubits: int = 4,
+        n_qubits: int = 6,
         n_layers: int = 2,
-        circuit: str | None = "dressed",
+        circuit: str | None = "ring",
         weight_shapes: dict[str, int | list[int]] | None = None,
         encoder: str = "linear",
         encoder_args: dict[str, Any] | None = None,
@@ -124,13 +92,13 @@ class HybridNetwork(QuantumModel):
         check_integer("model.n_layers", n_layers, most=_MOST_LAYERS)
         for name, deviation in (("init_std", init_std), ("linear_std", linear_std)):
             check_number(f"model.{name}", 0 if deviation is None else deviation)
-        if weight_shapes is not None and circuit == "dressed":
+        if weight_shapes is not None and circuit in CIRCUITS:
             raise InputError("model.weight_shapes is for a circuit of your own; set n_qubits and n_layers")
         if encoder_args and encoder in _ENCODERS:
             raise InputError(f"model.encoder_args is for an encoder of your own; {encoder} takes none")
         self._named = {}
-        if circuit not in ("dressed", None):
-            self._named["circuit"] = NamedCode.read("model.circuit", circuit, "dressed", "null")
+        if circuit not in (*CIRCUITS, None):
+            self._named["circuit"] = NamedCode.read("model.circuit", circuit, *CIRCUITS, "null")
         if encoder not in _ENCODERS:
             self._named["encoder"] = NamedCode.read("model.encoder", encoder, *_ENCODERS)
         own: dict[str, Any] = {"n_features": n_features, "n_qubits": n_qubits, "n_layers": n_layers}
@@ -180,7 +148,8 @@ class HybridNetwork(QuantumModel):
     def _circuit(self, features: int | None) -> tuple[Any, int]:
         """The layer and the number of its outputs. It takes ``features`` if no encoder comes before it."""
         settings, wires = self.hparams, self.hparams["n_qubits"]
-        shapes = settings["weight_shapes"] or {"weights": [settings["n_layers"], wires]}
+        function, axes = CIRCUITS.get(settings["circuit"], (None, ()))
+        shapes = settings["weight_shapes"] or {"weights": [settings["n_layers"], *axes, wires]}
         rng, is_sized = self._stream(_CIRCUIT_STREAM), not features or settings["n_features"]
         if not self.has_circuit:
             return NoCircuit(), features or wires
@@ -193,7 +162,7 @@ class HybridNetwork(QuantumModel):
                 f"with model.encoder none, model.n_qubits must be the number of features, {features}"
             )
         # The device only supplies the wires, and default.mixed takes no more than 23.
-        qnode = qml.QNode(dressed_circuit, qml.device("default.qubit", wires=wires))
+        qnode = qml.QNode(function, qml.device("default.qubit", wires=wires))
         return circuit_layer(qnode, shapes, {**settings, "static": True}, rng), wires
 
     def start_from(self, reader: SplitReader) -> None:

@@ -1,6 +1,7 @@
 """Configs, and the runs that they describe."""
 
 from qgnn.runs.config.run_config import ClassSpec, RunConfig, is_member_setting
+from qgnn.runs.loading import load
 from qgnn.runs.precedence import CommandSettings
 from qgnn.runs.resuming.exact_resume import ExactResume
 from qgnn.runs.saving.saved_run import SavedRun
@@ -18,6 +19,7 @@ __all__ = [
     "build_datamodule",
     "build_model",
     "is_member_setting",
+    "load",
     "load_config",
     "run_in_folder",
     "seed_globally",

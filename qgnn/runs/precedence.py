@@ -15,7 +15,7 @@ from qgnn.runs.config.importing import import_class, import_from_current_folder
 from qgnn.runs.config.merging import merge, nested
 from qgnn.runs.config.run_config import RunConfig
 from qgnn.runs.config.schema import bundled_configs, find_config
-from qgnn.runs.saving.saved_run import LAST, SUMMARY, SavedRun
+from qgnn.runs.saving.saved_run import CHECKPOINT_OF, SUMMARY, SavedRun
 from qgnn.user_code import MODEL_CODE_KEYS, UserCode, home_of, is_code_key, is_library, names_in, texts_in
 
 Settings = dict[str, Any]
@@ -24,8 +24,6 @@ _CONFIG_FOR_INPUT = {"table": "table", "molecules": "smiles"}
 _TRAINER_KEYS_AFTER_FIT = ("precision", "default_root_dir")
 # Likewise the other data settings describe the training file, not the one to predict.
 _DATA_KEYS_TO_PREDICT = ("smiles_column", "max_atoms")
-# The configs that fit, sweep and tune write, and the checkpoint beside each.
-_CHECKPOINT_OF = {"config.yaml": LAST, "config.json": Path("model.ckpt"), "tuned.yaml": Path("tuned.ckpt")}
 _BARE = {"model": {"class_path": "pytorch_lightning.LightningModule"}}
 
 
@@ -126,6 +124,8 @@ def _settings_for(command: str, saved: SavedRun) -> Settings:
         stored["trainer"] = {key: stored["trainer"][key] for key in _TRAINER_KEYS_AFTER_FIT}
     if command == "predict" and not saved.data_may_predict:
         stored["data"] = None
+    if command == "load" and saved.has_known_task:
+        stored |= dict.fromkeys(("data", "optimizer", "lr_scheduler"))
     return {key: value for key, value in stored.items() if value is not None}
 
 
@@ -135,12 +135,12 @@ def _contents(source: Path | Settings) -> Settings:
 
 def _code_beside(path: Path) -> SavedCode | None:
     """The record of the run that wrote this config file, if one did and it had code of the user's."""
-    if path.name not in _CHECKPOINT_OF:
+    if path.name not in CHECKPOINT_OF:
         return None
     if all(is_library(text) for key, text in texts_in(_contents(path)) if is_code_key(key)):
         return None
     with suppress(InputError):
-        saved = SavedRun.load(path.parent / _CHECKPOINT_OF[path.name])
+        saved = SavedRun.load(path.parent / CHECKPOINT_OF[path.name])
         return saved.code if "trainer" in saved.settings else None
     return SavedCode({}, path.absolute()) if path.with_name(SUMMARY).exists() else None
 

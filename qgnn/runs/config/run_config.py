@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from inspect import isfunction, unwrap
 from pathlib import Path
 from typing import Any, Self
 
@@ -165,6 +166,7 @@ class RunConfig:
         """Whether each member of a stack would train exactly as it does alone."""
         return (
             self.is_quantum
+            and not _may_log(self.model.imported())
             and self.model.init_args.get("backend", "fast") == "fast"
             and (not self.optimizer or _torch_name(self.optimizer) in _ELEMENTWISE_OPTIMIZERS)
             and (not self.lr_scheduler or _torch_name(self.lr_scheduler) not in (None, "ReduceLROnPlateau"))
@@ -193,6 +195,13 @@ def _place(node: Any, key: str) -> tuple[Any, Any]:
 
 def _copied(value: Any) -> Any:
     return json.loads(json.dumps(value, default=plain_data))
+
+
+def _may_log(kind: type) -> bool:
+    """Whether a user's subclass calls ``log``, which in a stack would give one number for all members."""
+    own = [base for base in kind.__mro__ if base not in QuantumModel.__mro__]
+    methods = [unwrap(value) for base in own for value in vars(base).values() if isfunction(value)]
+    return any({"log", "log_dict"} & set(method.__code__.co_names) for method in filter(isfunction, methods))
 
 
 def _torch_name(spec: ClassSpec) -> str | None:

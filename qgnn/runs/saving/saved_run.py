@@ -8,11 +8,15 @@ from typing import Any, Self
 import pytorch_lightning as pl
 
 from qgnn.data import recall_history
+from qgnn.data.history import HISTORY
 from qgnn.errors import InputError
 from qgnn.models import SavedCode, parse_checkpoint
+from qgnn.tasks import TASKS
 
 FORMAT = 2
 LAST = Path("checkpoints", "last.ckpt")
+CHECKPOINT_OF = {"config.yaml": LAST, "config.json": Path("model.ckpt"), "tuned.yaml": Path("tuned.ckpt")}
+"""The configs that fit, sweep and tune write, and the checkpoint beside each."""
 SUMMARY = "summary.json"
 RUN_KEY = "qgnn_run"
 
@@ -26,9 +30,10 @@ class SavedRun:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        """Reads a checkpoint file, or the last one in a run's folder."""
+        """Reads a checkpoint file, or that in the folder of a fit, of a sweep's run or of a tuning."""
         path = path.expanduser()
-        path = path / LAST if path.is_dir() else path
+        if path.is_dir():
+            path = next(filter(Path.is_file, map(path.joinpath, CHECKPOINT_OF.values())), path / LAST)
         if not path.is_file():
             raise InputError(f"ckpt_path: there is no file {path}")
         contents = parse_checkpoint(path.read_bytes(), f"ckpt_path: {path}")
@@ -56,6 +61,13 @@ class SavedRun:
     def data_may_predict(self) -> bool:
         """False if the run's datamodule had no ``write_predictions``, so predicting need not import it."""
         return self.contents.get(RUN_KEY, {}).get("data_predicts", True)
+
+    @property
+    def has_known_task(self) -> bool:
+        """False if its task is one of the user's, whose module is still to be imported."""
+        states = [state for state in self.contents.values() if isinstance(state, dict)]
+        histories = [self.contents.get("qgnn", {}).get("history"), *(state.get(HISTORY) for state in states)]
+        return all(saved["task"]["name"] in TASKS for saved in histories if saved and "task" in saved)
 
     @property
     def resumable(self) -> bool:

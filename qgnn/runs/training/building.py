@@ -51,6 +51,8 @@ def build_model(config: RunConfig, saved: SavedRun | None = None) -> pl.Lightnin
     else:
         model = instantiate(pl.LightningModule, "model", spec)
     if saved:
+        if str(config.trainer["precision"]).startswith("64"):
+            model.double()  # as its Trainer did, so that no digit of the weights is lost
         saved.load_weights(model)
     return model
 

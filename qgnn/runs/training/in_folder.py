@@ -41,7 +41,9 @@ def run_in_folder(stage: str, config: RunConfig, saved: SavedRun | None = None) 
 
     root = Path(trainer.default_root_dir)
     made = [path for path in (root, *root.parents) if not path.exists()]
-    folder = record.folder = _new_folder(root) if trainer.is_global_zero else root
+    folder = _new_folder(root) if trainer.is_global_zero else root
+    if trainer.is_global_zero:
+        record.open(folder)
     last.path = folder / LAST
     if config.trainer["logger"] is not False and not config.trainer["fast_dev_run"]:
         trainer.loggers = [
@@ -54,10 +56,12 @@ def run_in_folder(stage: str, config: RunConfig, saved: SavedRun | None = None) 
             getattr(trainer, stage)(
                 model, datamodule=datamodule, ckpt_path=start, weights_only=True, **options
             )
+            if stage == "fit":
+                record.add_tested(trainer)
     except BaseException as error:
         if last.path.exists():
             error.add_note(f"To go on: qgnn fit --ckpt_path {shlex.quote(str(last.path))}")
-        elif trainer.is_global_zero and not record.began and not last.path.parent.exists():
+        elif trainer.is_global_zero and record.was_refused and not last.path.parent.exists():
             # A run that was refused before it began leaves no folder behind.
             shutil.rmtree(folder, ignore_errors=True)
             with suppress(OSError):  # Another run is there by now.

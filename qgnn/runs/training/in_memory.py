@@ -19,6 +19,7 @@ from qgnn.runs.config.run_config import RunConfig
 from qgnn.runs.config.schema import MEASUREMENTS
 from qgnn.runs.saving.writing import checkpoint_of
 from qgnn.runs.training.assembly import as_list, assemble_model, assemble_trainer
+from qgnn.runs.training.logged import add_logged, logged_values, tested_values
 from qgnn.runs.training.progress import LossCurve
 from qgnn.runs.training.quiet import quiet_lightning
 from qgnn.runs.training.summary import measurements, summarise
@@ -114,6 +115,9 @@ def _train(
         solo = members_of(model).solo(member).module
         checkpoint = checkpoint_of(trainer, solo, configs[member], resumable=False)
         outcomes.append(Outcome(summary, checkpoint, curves))
+    if len(outcomes) == 1:  # A model that logs has no stack_key.
+        add_logged(outcomes[0].summary, logged_values(trainer), trainer)
+        add_logged(outcomes[0].summary, tested_values(trainer), trainer)
     return outcomes
 
 

@@ -16,7 +16,7 @@ def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
     """Plain data for each member: its last measurements, its sizes and, after a fit, its history."""
     model, splits = members_of(trainer.lightning_module), SplitReader(trainer)
     summaries: list[dict[str, Any]] = [{"format": FORMAT} for _ in range(model.count)]
-    columns = {name: values for found in _measuring(trainer) for name, values in found.latest.items()}
+    columns = {name: values for found in measuring(trainer) for name, values in found.latest.items()}
     # The spectrum is for plots; it would outweigh the rest of a sweep's summaries.
     columns.pop("eigenvalues", None)
     shared: dict[str, Any] = {
@@ -28,6 +28,10 @@ def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
     if columns or model.is_quantum:
         shared |= {"n_train": splits.size("train"), "n_test": splits.size("test")}
         shared["scoring"] = splits.task.scoring.as_dict()
+        if splits.all_samples():
+            has_units = any(metric.is_scaled for metric in splits.task.metrics)
+            shared["scaled"] = has_units and splits.scalings(model.count)[0] is not None
+            shared["target"] = splits.history().target
     if (g := model.noisy_locations(splits)) is not None:
         columns["g"] = g
     shared["target_unit"] = getattr(getattr(trainer, "datamodule", None), "target_unit", None)
@@ -52,18 +56,18 @@ def summarise(trainer: pl.Trainer) -> list[dict[str, Any]]:
 
 def can_inspect(trainer: pl.Trainer) -> bool:
     """Only a measurement asks of a user's module that it can be called on a batch's inputs."""
-    return members_of(trainer.lightning_module).is_quantum or bool(_measuring(trainer))
+    return members_of(trainer.lightning_module).is_quantum or bool(measuring(trainer))
 
 
 def measurements(trainer: pl.Trainer, member: int) -> Iterator[tuple[int, int, str, float]]:
     """(epochs done, step, name, value) of every scalar measured on a member, in order of time."""
-    entries = [entry for found in _measuring(trainer) for entry in found.history.items()]
+    entries = [entry for found in measuring(trainer) for entry in found.history.items()]
     for epoch, entry in sorted(entries, key=lambda pair: pair[0]):
         for name, values in entry["values"].items():
             if not np.isnan(values[member]):
                 yield epoch, entry["step"], name, values[member]
 
 
-def _measuring(trainer: pl.Trainer) -> list[Any]:
+def measuring(trainer: pl.Trainer) -> list[Any]:
     """The callbacks that keep results as ``callbacks.measurement.Measurement`` does."""
     return [found for found in trainer.callbacks if {"latest", "history"} <= {*dir(found)}]  # type: ignore[attr-defined]

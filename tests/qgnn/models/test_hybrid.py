@@ -90,6 +90,30 @@ def test_the_manuals_dressed_circuit_is_the_published_one(table):
     torch.testing.assert_close(ours, theirs)
 
 
+def test_the_ring_is_the_manuals():
+    model, x = (
+        qgnn.HybridNetwork(3, 3, encoder="none", noise=qgnn.Noise("bit_flip", 0.1)),
+        torch.rand(3).double(),
+    )
+
+    def noisy(gate):
+        for wire in gate.wires:
+            qml.BitFlip(0.1, wire)
+
+    @qml.qnode(qml.device("default.mixed"))
+    def manuals():
+        for i in range(3):
+            noisy(qml.RY(x[i], i))
+        for couplings, turns in model.circuit.weights:
+            for i in range(3):
+                noisy(qml.IsingZZ(couplings[i], [i, (i + 1) % 3]))
+            for i in range(3):
+                noisy(qml.RY(turns[i], i))
+        return [qml.expval(qml.X(i)) for i in range(3)]
+
+    torch.testing.assert_close(model(x[None]), model.readout.weight0 @ torch.stack(manuals()))
+
+
 def test_it_standardises_by_the_training_rows_once():
     data, model = Points(), qgnn.HybridNetwork()
     data.train.tensors[0][:, 1] = 0.1
@@ -115,8 +139,9 @@ def test_without_its_circuit_it_is_the_two_layers_from_the_same_start(table):
     [
         {"trainer.gradient_clip_val": 0.1},
         {"model.circuit": None},
+        {"model.circuit": "dressed", "model.n_qubits": 2},
         {"model.encoder": "none", "model.n_qubits": 3, "model.bias": False},
-        {"model.encoder": "mlp", "model.standardise": False, "model.loss": "surrogate"},
+        {"model.encoder": "mlp", "model.standardise": False, "model.loss": "surrogate", "model.n_qubits": 2},
         FLAGS,
         FLAGS | {"model.encoder_args": {"norm": True}},
     ],
@@ -144,10 +169,10 @@ def test_a_changed_encoder_is_refused_before_it_runs(table):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"circuit": "ring"}, "model.circuit must be dressed, null"),
+        ({"circuit": "star"}, "model.circuit must be ring, dressed, null"),
         ({"encoder": "conv"}, "model.encoder must be linear, mlp, none"),
         ({"encoder": "own.py:circuit"}, "not a subclass of torch.nn.Module"),
-        ({"encoder": "torch.nn.Identity"}, "gives 3 numbers a sample, but model.n_qubits is 4"),
+        ({"encoder": "torch.nn.Identity"}, "gives 3 numbers a sample, but model.n_qubits is 6"),
         ({"encoder": "own.py:Encoder", "encoder_args": {"depth": 2}}, "own.py:Encoder failed: TypeError"),
         ({"encoder_args": {"depth": 2}}, "linear takes none"),
         ({"encoder": "none"}, "must be the number of features, 3"),

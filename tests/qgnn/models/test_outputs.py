@@ -103,7 +103,10 @@ def test_the_local_readout_has_each_location_once_whatever_its_outputs():
 
 
 def test_expectation_values_are_not_left_as_logits():
-    settings = {"circuit": "qgnn.models.hybrid.dressed_circuit", "weight_shapes": {"weights": [1, 3]}}
+    settings = {
+        "circuit": "qgnn.models.hybrid_circuits.dressed_circuit",
+        "weight_shapes": {"weights": [1, 3]},
+    }
     model = qgnn.QuantumCircuitModel(**settings)
     model.adapt(Six("table", "three classes"))
     assert model.readout.weight0.shape == (3, 3)
