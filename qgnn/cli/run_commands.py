@@ -41,7 +41,7 @@ def _train(stage: str, config: RunConfig, saved: SavedRun | None) -> int:
 
 
 def _table(summary: dict[str, Any]) -> str:
-    scoring, notes = scoring_of(summary), {}
+    scoring, notes = scoring_of(summary), dict[str, str]()
     for metric in scoring.metrics:
         notes |= {f"{split}_{metric.name}": _unit(metric, summary) for split in SPLITS}
     notes["gen_gap"] = _unit(scoring.gap, summary)
