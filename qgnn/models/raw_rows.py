@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from qgnn.data import Molecules
+from qgnn.data.precision import cast_batch, network_dtype
+from qgnn.models.stackable import StackableModel
 
 if TYPE_CHECKING:
     import pandas
@@ -39,4 +41,7 @@ def as_inputs(model: torch.nn.Module, inputs: Any) -> Any:
     """What the model takes. Tensors and graphs are that already, and all else is rows as for ``predict``."""
     if isinstance(inputs, torch.Tensor | Molecules) or hasattr(inputs, "edge_index"):
         return inputs
-    return resolve_name("datamodules.predictions:model_inputs_of")(model, inputs)
+    inputs = resolve_name("datamodules.predictions:model_inputs_of")(model, inputs)
+    if isinstance(model, StackableModel):
+        return inputs
+    return cast_batch(inputs.collate() if isinstance(inputs, Molecules) else inputs, network_dtype(model))

@@ -19,6 +19,7 @@ _IRRELEVANT_WARNINGS = (
     r"[GT]PU available but not used",
     r"The `srun` command is available",
     r"You defined a `validation_step` but have no `val_dataloader`",
+    r"You passed in a `val_dataloader` but have no `validation_step`",
     r"Total length of .* across ranks is zero",
     r"Be aware that when using `ckpt_path`, callbacks used to create the checkpoint",
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",

@@ -19,7 +19,7 @@ from qgnn.runs.training.prediction_plot import Picture, prediction_plot
 from qgnn.runs.training.summary import can_inspect, measuring, summarise
 from qgnn.tasks import scoring_of
 
-_UNBEGUN = ".starting"
+_UNBEGUN, _LOGGED = ".starting", "qgnn_logged"
 
 
 class RunRecord(pl.Callback):
@@ -28,6 +28,7 @@ class RunRecord(pl.Callback):
     def __init__(self, config: RunConfig) -> None:
         self.folder = Path()
         self._has_begun = False
+        self._logged_before: dict[str, float] = {}
         self._config = config.as_dict()
 
     def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
@@ -63,6 +64,13 @@ class RunRecord(pl.Callback):
             (self.folder / _UNBEGUN).unlink(missing_ok=True)
         self._has_begun = True
 
+    def on_save_checkpoint(self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        """A resumed fit may have no step left in which to log again."""
+        checkpoint[_LOGGED] = self._logged_before | logged_values(trainer)
+
+    def on_load_checkpoint(self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self._logged_before = checkpoint.get(_LOGGED, {}) if trainer.state.fn == "fit" else {}
+
     def add_tested(self, trainer: pl.Trainer) -> None:
         """After a fit, adds what the module's own ``test_step`` logs."""
         if (values := tested_values(trainer)) and trainer.is_global_zero:
@@ -77,7 +85,7 @@ class RunRecord(pl.Callback):
         if not trainer.is_global_zero:
             return
         [summary] = summarise(trainer)
-        add_logged(summary, logged_values(trainer), trainer)
+        add_logged(summary, self._logged_before | logged_values(trainer), trainer)
         self._write(summary)
         (self.folder / _UNBEGUN).unlink(missing_ok=True)
         # Only a module that has been scored is known to predict its task's outputs.

@@ -172,4 +172,9 @@ def test_print_config_and_disabled_measurements(qgnn):
     fit = qgnn(line)
     assert yaml.safe_load((fit.folder / "config.yaml").read_text()) == printed
     assert "d_eff" not in fit.summary and "gamma" in fit.summary
-    assert {path.name for path in fit.folder.iterdir()} == {"config.yaml", "summary.json", "checkpoints"}
+    assert {path.name for path in fit.folder.iterdir()} == {
+        "config.yaml",
+        "summary.json",
+        "checkpoints",
+        "parity.png",
+    }

@@ -146,7 +146,7 @@ def test_a_config_that_includes_itself_is_refused(qgnn):
 
 
 def test_flags_are_bounded_where_a_checkpoint_names_the_users_code(qgnn):
-    Path("mine.py").write_text("from qgnn import QuantumRegressor\nclass Mine(QuantumRegressor): pass")
-    first = qgnn(f"fit -c table {SHORT} --data.features=[x] --data.target=NO --model=mine.Mine")
+    Path("bounded.py").write_text("from qgnn import QuantumRegressor\nclass Mine(QuantumRegressor): pass")
+    first = qgnn(f"fit -c table {SHORT} --data.features=[x] --data.target=NO --model=bounded.Mine")
     done = qgnn("test --ckpt_path", first.folder, "--gap.epochs", RUNAWAYS["self"][0])
     assert done.status == 2 and "refers to itself" in done.err

@@ -110,4 +110,4 @@ def test_a_wide_and_shallow_circuit_runs(qgnn):
 def test_a_circuit_that_is_too_wide_is_refused_and_leaves_no_folder(qgnn, wires):
     done = qgnn(f"fit -c diabetes --model.n_qubits={wires}")
     assert done.status == 2 and "above the limit" in done.err
-    assert not list(Path("runs/diabetes").iterdir())
+    assert not Path("runs").exists()
