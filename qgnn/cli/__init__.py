@@ -23,6 +23,7 @@ _COMMANDS = {
     "report": ("qgnn.studies.report.command", "Draw a sweep's figures and HTML page."),
     "reproduce": ("qgnn.studies.reproduce.command", "Recompute the paper's figures and check its claims."),
     "tune": ("qgnn.studies.tune.command", "Choose the noise level by cross-validation."),
+    "budget": ("qgnn.studies.budget.command", "Map where a run's noise hurts and where it helps."),
 }
 _REFUSED, _INTERRUPTED = 2, 130
 _SIGNS = {"−": "-", "±": "+/-", "≈": "~", "≤": "<=", "≥": ">=", "→": "->", "²": "^2", "…": "...", "×": "x"}

@@ -2,7 +2,13 @@
 
 from qgnn.models.base import QuantumModel
 from qgnn.models.circuit import QuantumCircuitModel
-from qgnn.models.derivatives.slopes import error_probabilities, noise_jacobian, noise_locations, noise_slopes
+from qgnn.models.derivatives.slopes import (
+    error_probabilities,
+    location_chances,
+    noise_jacobian,
+    noise_locations,
+    noise_slopes,
+)
 from qgnn.models.derivatives.surrogate import NoiseOrders, noise_orders, surrogate_dimension
 from qgnn.models.drawing import draw
 from qgnn.models.gnn import QuantumGNN
@@ -30,6 +36,7 @@ __all__ = [
     "draw",
     "error_probabilities",
     "jacobian",
+    "location_chances",
     "members_of",
     "noise_jacobian",
     "noise_locations",

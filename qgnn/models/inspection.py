@@ -1,7 +1,7 @@
 """What any model's circuits meet, found without simulating them: their routes and their errors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +11,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn import theory
 from qgnn.compiler.placement import Placed
-from qgnn.data import Molecules, SplitReader, sample_count, take, unpack
+from qgnn.data import SPLITS, Molecules, Split, SplitReader, sample_count, take, unpack
 from qgnn.engines.circuit import Location
 from qgnn.internals.of_lightning import to_model_device
 from qgnn.layer import NoisyTorchLayer
@@ -34,17 +34,18 @@ def noises_of(model: torch.nn.Module) -> list[Noise]:
     return [layer.noise for layer in layers if isinstance(layer.noise, Noise)]
 
 
-def routes_of(model: Any, splits: SplitReader) -> list[dict[str, Any]]:
+def routes_of(model: Any, splits: SplitReader, names: Sequence[Split] = SPLITS) -> list[dict[str, Any]]:
     """A summary's ``routes``: one for each circuit that a sample runs on a device.
 
     Each molecule has its own, and these are of the largest, so that one that is too wide is refused at once.
     """
-    if not any(noise.calibration for noise in noises_of(model)) or not (found := splits.all_samples()):
+    is_routed = any(noise.calibration for noise in noises_of(model))
+    if not (found := [own for name in names if is_routed and (own := splits.samples(name))]):
         return []
-    samples, row, about = next(iter(found.values())), 0, {}
+    samples, row, about = found[0], 0, {}
     if isinstance(samples.inputs, Molecules):
-        packs: list[Any] = [own.inputs for own in found.values()]
-        samples, pack = max(zip(found.values(), packs, strict=True), key=lambda pair: pair[1].sizes.max())
+        packs: list[Any] = [own.inputs for own in found]
+        samples, pack = max(zip(found, packs, strict=True), key=lambda pair: pair[1].sizes.max())
         row = int(pack.sizes.argmax())
         about = {"molecule": pack.smiles[row]}
     inputs = unpack(to_model_device(model.trainer, samples.take(np.array([row])).as_batch()))[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -80,6 +81,21 @@ def error_probabilities(model: torch.nn.Module, inputs: Any) -> list[np.ndarray]
                 for row in rows[places % len(rows)]:
                     chances[row].append(found)
     return [np.concatenate(parts) for parts in chances]
+
+
+def location_chances(model: torch.nn.Module, inputs: Any) -> dict[Site, np.ndarray]:
+    """For each location: how many samples meet it, and the sum over them of its chance of an error."""
+    found: dict[Site, np.ndarray] = defaultdict(lambda: np.zeros(2))
+    for rows, _, runs in _passes(model, inputs, differentiable=False):
+        counts: Counter[Site] = Counter()
+        for run in runs:
+            for own, places in _circuits(run):
+                for site, chance in zip(own.sites, own.error_probabilities(run.noise.first), strict=True):
+                    counts[site] += len(places)
+                    found[site][1] += len(places) * chance
+        for site, count in counts.items():
+            found[site][0] += min(count, len(rows))  # A sample may run a circuit several times.
+    return dict(found)
 
 
 def noise_slopes(model: torch.nn.Module, inputs: Any) -> NoiseSlopes:

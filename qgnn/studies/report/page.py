@@ -50,6 +50,7 @@ class Picture:
     caption: str
     panels: Sequence[Panel]
     remark: str = ""
+    inches: tuple[float, float] | None = None  # of a lone panel that fills the page's width
 
     @property
     def columns(self) -> int:
@@ -79,7 +80,7 @@ def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence
     check_page(path, [block.name for block in blocks if isinstance(block, Picture)])
 
     def embed(picture: Picture) -> str:
-        png, pdf = render_figure(picture.panels, picture.columns, picture.remark)
+        png, pdf = render_figure(picture.panels, picture.columns, picture.remark, picture.inches)
         for suffix, content in zip(_SUFFIXES, (png, pdf), strict=True):
             replace_file(path.parent / FIGURES / f"{picture.name}{suffix}", content, path.parent)
         return base64.b64encode(png).decode()

@@ -146,12 +146,16 @@ def star(ax: Axes, x: float, y: float, colour: str, label: str) -> None:
     ax.plot([], [], color="white", label=plain(label), **shape)
 
 
-def render_figure(panels: Sequence[Panel], columns: int, remark: str = "") -> tuple[bytes, bytes]:
+def render_figure(
+    panels: Sequence[Panel], columns: int, remark: str = "", inches: tuple[float, float] | None = None
+) -> tuple[bytes, bytes]:
     """Lettered panels under a shared legend, as a PNG and a PDF."""
     png, pdf = io.BytesIO(), io.BytesIO()
     with mpl.rc_context(_SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables have the full text
         figure = compose(panels, columns)
+        if inches:
+            figure.set_size_inches(inches)
         if remark:
             lines = textwrap.wrap(remark, int(18 * figure.get_figwidth()))
             figure.supxlabel("\n".join(lines), fontsize=7, color="0.3")
