@@ -64,6 +64,8 @@ class Calibration:
     def of(cls, name: str, qubits: Mapping[int, Qubit], gates: Mapping[GateOn, Gate]) -> Calibration:
         """A symmetric gate that is given in one direction acts in both."""
         _check(qubits, gates)
+        # JSON may spell a qubit's number as 1.0, which equals 1 but is no wire's name.
+        gates = {(kind, tuple(map(int, on))): gate for (kind, on), gate in gates.items()}
         turned = {(kind, on[::-1]): gate for (kind, on), gate in gates.items() if kind in SYMMETRIC}
         rows = {
             "format": FORMAT,

@@ -9,7 +9,7 @@ from qgnn.calibration.figures import GATE_WIDTHS, Calibration, Gate, Qubit, nano
 _BASIS = ("rz", "sx", "x", "u1", "u2", "u3", "cx", "ecr", "cz")
 
 
-def from_properties(properties: Mapping[str, Any]) -> Calibration:
+def from_properties(properties: Mapping[str, Any], name: str) -> Calibration:
     qubits, broken = {}, set()
     for number, entries in enumerate(properties["qubits"]):
         values = _values(entries, f"qubit {number}")
@@ -25,7 +25,7 @@ def from_properties(properties: Mapping[str, Any]) -> Calibration:
             works = values.get("operational", True) and broken.isdisjoint(gate["qubits"])
             error = values.get("gate_error", 0.0) if works else 1.0
             gates[gate["gate"], tuple(gate["qubits"])] = Gate(error, values.get("gate_length", 0.0))
-    return Calibration.of(str(properties["backend_name"]), qubits, gates)
+    return Calibration.of(str(properties.get("backend_name", name)), qubits, gates)
 
 
 def _values(entries: Sequence[Mapping[str, Any]], owner: str) -> dict[str, Any]:

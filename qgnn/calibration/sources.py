@@ -21,7 +21,7 @@ _KINDS = "IBM's calibration as .json or .csv, a device described in .yaml, or a 
 
 def read_calibration(source: Any) -> Calibration:
     """From a file's path, such a file's mapping, ``Calibration.as_dict``, or a Qiskit backend or Target."""
-    is_file = isinstance(source, str | os.PathLike)
+    is_file = isinstance(source, str | os.PathLike) and source != ""
     where = f"noise.calibration: {source}" if is_file else "noise.calibration"
     try:
         if not is_file:
@@ -60,8 +60,8 @@ def _from_object(source: Any, name: str) -> Calibration:
     if isinstance(source, Mapping):
         if "figures" in source:
             return figures.stored(str(source["name"]), source["figures"])
-        if "backend_name" in source and "qubits" in source:
-            return from_properties(source)
+        if "qubits" in source and {"backend_name", "last_update_date"} & set(source):
+            return from_properties(source, name)
         if "coupling_map" in source:
             raise InputError(
                 "this is a device's configuration; its calibration is the props_*.json beside it"
@@ -72,6 +72,8 @@ def _from_object(source: Any, name: str) -> Calibration:
         # Only IBM's own properties tell the two readout errors apart.
         properties = source.properties() if hasattr(source, "properties") else None
         return (
-            from_properties(properties.to_dict()) if properties else from_target(source.target, source.name)
+            from_properties(properties.to_dict(), name)
+            if properties
+            else from_target(source.target, source.name)
         )
     raise InputError(f"it must be {_KINDS}")

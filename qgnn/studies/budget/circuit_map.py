@@ -65,7 +65,7 @@ class CircuitMap:
             sizes = 9 + 75 * np.sqrt(np.abs(slopes) / largest)
             x, y = np.concatenate(points).T
             ax.scatter(x, y, sizes, colours.to_rgba(slopes), marker=marker, ec="0.35", lw=0.4, zorder=3)
-            if not self.is_summed:
+            if len(marks) < len(self._marks):
                 ax.plot([], [], marker, color="white", mec="0.35", markersize=5, label=kind)
         bar = ax.figure.colorbar(colours, ax=ax, fraction=0.03, pad=0.015, aspect=min(30, 7 * self.inches[1]))
         bar.set_ticks([factor * decade for factor in (-1, -0.1, 0, 0.1, 1)])
@@ -80,13 +80,16 @@ class CircuitMap:
         lines = [row * self._pitch + line for row in range(self._rows) for line in range(len(self._wires))]
         ax.hlines(lines, -0.7, self._columns - 0.3, color="0.75", linewidth=0.6, zorder=1)
         ax.set_yticks(lines, [plain(wire, 12) for wire in self._wires] * self._rows, fontsize=7)
-        for number, (layer, column) in enumerate(self._starts.items()):
+        room = 0  # the first column at which a number would not touch the last one
+        for layer, column in self._starts.items():
             x, y = self._place(column, -0.55)
             if not self.is_summed:
                 ax.plot([x - 0.5] * 2, [y - 0.5, y + len(self._wires)], color="0.88", linewidth=0.6, zorder=0)
-            if not self.is_summed or number % 2 == 0:
+            if column >= room:
+                room = column + (2 if layer >= 100 or self.is_summed else 1)
                 ax.text(x, y, str(layer), ha="center", va="bottom", fontsize=6, color="0.4")
-        ax.set(xticks=[], xlim=(-0.8, self._columns - 0.2), ylim=(lines[-1] + 0.8, -1.5), ylabel="Qubit")
+        ax.set(xticks=[], xlim=(-0.8, self._columns - 0.2), ylim=(lines[-1] + 0.8, -1.5))
+        ax.set_ylabel("Qubit" if self._budget.routes else "Wire")
         ax.tick_params(left=False)
         ax.spines[:].set_visible(False)
 

@@ -45,12 +45,12 @@ def run(args: argparse.Namespace) -> int:
         tables = wording.extremes(budget, 1, 5), wording.extremes(budget, -1, 5), wording.sums(budget, "gate")
         paragraphs = ["\n".join([*budget.routes, *wording.answer(budget)])]
         paragraphs += [f"{table.caption}\n{as_text(table)}" for table in tables if table.rows]
-        print("\n\n".join([*paragraphs, wording.FIXED_WEIGHTS, ""]), flush=True)
+        print("\n\n".join([*paragraphs, wording.FIXED_WEIGHTS]), end="\n\n", flush=True)
         protection = plan and protect(runner, config, budget, plan)
         runner.lock()
         output.write_result(budget, protection, args.out)
     if protection:
-        print(as_text(wording.arms(protection)), "\n".join(wording.verdict(protection)), "", sep="\n")
+        print(as_text(wording.arms(protection)), "\n".join(wording.verdict(budget, protection)), "", sep="\n")
         for line in wording.failures(protection):
             print(line, file=sys.stderr)
     print(f"Table:  {args.out / output.LOCATIONS}\nReport: {args.out / output.PAGE}")

@@ -109,10 +109,11 @@ def _sections(budget: Budget) -> dict[str, list[Block]]:
 
 
 def _protection_blocks(budget: Budget, protection: Protection) -> list[Block]:
-    caption = f"Lines join the runs of a seed, its random sets by their mean. {PROTECTION} lists every run."
+    caption = "Against the same seed without protection, and a seed's random sets by their mean."
+    caption += f" {PROTECTION} lists every run."
     harmful = next(run.locations for run in protection.runs if run.arm == HARMFUL)
     return [
-        Notice(" ".join(wording.verdict(protection))),
+        Notice(" ".join(wording.verdict(budget, protection))),
         wording.protection_method(budget, protection),
         wording.arms(protection),
         Picture("protection", caption, [_arms_panel(protection, metric) for metric in protection.metrics]),
@@ -142,11 +143,13 @@ def _sums_panel(ax: Axes, budget: Budget, group: str) -> None:
 def _arms_panel(ax: Axes, protection: Protection, metric: Metric) -> None:
     split = protection.splits(metric)[-1]
     scores = np.array([protection.scores(arm, f"{split}_{metric.name}") for arm in wording.ARM_NAMES])
+    scores -= scores[0]
+    ax.axhline(0, **style.GUIDE)
     ax.plot(scores, color="0.65", linewidth=0.8, marker="o", markersize=2.5, label="a seed")
     ax.plot(mean(scores.T), color=style.PALETTE[0], marker="s", linewidth=1.8, label="mean")
     ax.set_xticks(range(len(scores)), wording.ARM_NAMES.values())
     name, summaries = (
-        f"{wording.SPLIT_NAMES[split].capitalize()} {spoken(metric)}",
+        f"Change in {wording.SPLIT_NAMES[split]} {spoken(metric)}",
         [protection.runs[0].summary],
     )
     ax.set(xlim=(-0.4, 2.4), xlabel="Protected", ylabel=style.with_unit(name, metric, summaries))

@@ -95,10 +95,9 @@ def protect(runner: Runner, config: RunConfig, budget: Budget, plan: Plan) -> Pr
         raise InputError(
             f"--protect sets {_PROTECTED}, but {config.model.class_path} has no qgnn.Noise there"
         )
-    if len(harmful := budget.strongest(1)) < plan.count:
-        raise InputError(
-            f"--protect {plan.count}: noise hurts at only {len(harmful)} of {len(budget.locations)} locations"
-        )
+    if plan.count >= len(budget.locations):
+        raise InputError(f"--protect must be less than the run's {len(budget.locations)} noisy locations")
+    harmful = np.argsort(-budget.splits[budget.ranked_on].slopes, kind="stable").tolist()
     seed_key = SEED if config.get(SEED) is not None else "seed_everything"
     base, planned = config.with_settings({"gap.enabled": True}).as_dict(), []
     for seed in range(first := int(config.get(seed_key)), first + plan.seeds):

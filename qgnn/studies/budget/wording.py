@@ -74,7 +74,7 @@ def arms(protection: Protection) -> Table:
     return Table(["Protected", "Runs", "Errors removed", *columns], rows, caption)
 
 
-def verdict(protection: Protection) -> list[str]:
+def verdict(budget: Budget, protection: Protection) -> list[str]:
     sentences, count, margins = [], protection.plan.count, []
     for metric in protection.metrics:
         split = protection.splits(metric)[-1]
@@ -90,6 +90,10 @@ def verdict(protection: Protection) -> list[str]:
                 text += f" ± {found.margin:.2g} (95% over {found.seeds} seeds): {judged}"
             sentences.append(f"{text}.")
             margins.append(found.margin)
+    if (hurting := len(budget.strongest(1))) < count:
+        sentences.append(
+            f"Noise hurts at only {hurting} of those {count}; the others are where it helps least."
+        )
     if None in margins:
         sentences.append(f"Fewer than {SEEDS_FOR_INTERVAL} seeds give no interval, so this may be chance.")
     if split != "test":
@@ -101,10 +105,10 @@ def verdict(protection: Protection) -> list[str]:
 
 def protection_method(budget: Budget, protection: Protection) -> str:
     return (
-        f"The locations were chosen on the {SPLITS[budget.ranked_on]} set, at the checkpoint's weights. Every "
-        f"run trains from the start, and each seed has its own random sets, {protection.plan.draws} of them. The "
-        "test set only scores the finished models. An interval is Student's, of the differences within a seed; "
-        "all seeds share one split of the data, so it leaves out the luck of that split."
+        f"The locations were chosen on the {SPLITS[budget.ranked_on]} set, at the checkpoint's weights. "
+        f"Every run trains from the start, and each seed has its own random sets, {protection.plan.draws} "
+        "of them. The test set only scores the finished models. An interval is Student's, of the differences "
+        "within a seed. All seeds share one split of the data, so it leaves out the luck of that split."
     )
 
 

@@ -58,8 +58,8 @@ def table_of(device, older=False):
     return rows
 
 
-def saved(folder, rows, **dialect):
-    with (path := folder / "device.csv").open("w", newline="", encoding="utf-8-sig") as file:
+def saved(folder, rows, encoding="utf-8-sig", **dialect):
+    with (path := folder / "device.csv").open("w", newline="", encoding=encoding, errors="replace") as file:
         csv.writer(file, **dialect).writerows(rows)
     return path
 
@@ -88,6 +88,25 @@ def test_a_table_saved_again_by_a_spreadsheet(tmp_path):
         [""] * 12,
     ]
     assert_same_figures(saved(tmp_path, rows, delimiter=";"), "torino")
+
+
+@pytest.mark.parametrize(("encoding", "delimiter"), [("cp1252", ";"), ("utf-16", "\t"), ("utf-8", ",")])
+def test_a_table_in_any_of_windows_encodings(encoding, delimiter, tmp_path):
+    header, *rows = table_of("manila", older=True)
+    header = [name.replace("(us)", "(µs)").replace("-", " ") for name in header]
+    assert_same_figures(saved(tmp_path, [header, *rows], encoding, delimiter=delimiter), "manila")
+
+
+def test_a_thousands_separator_is_not_taken_for_a_decimal_mark(tmp_path):
+    rows = table_of("manila")
+    rows[1][1] = "1,234"
+    with pytest.raises(InputError, match=r"row 2: column 'T1' holds '1,234'") as refusal:
+        read_calibration(saved(tmp_path, rows))
+    assert "data." not in str(refusal.value)
+
+
+def test_qubits_numbered_with_a_decimal_point():
+    assert_same_figures(json.loads(Path(props("manila")).read_bytes(), parse_int=float), "manila")
 
 
 def test_a_directed_pair_that_a_spreadsheet_has_changed_is_refused(tmp_path):
