@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         paragraphs = ["\n".join([*budget.routes, *wording.answer(budget)])]
         paragraphs += [f"{table.caption}\n{as_text(table)}" for table in tables if table.rows]
         print("\n\n".join([*paragraphs, wording.FIXED_WEIGHTS]), end="\n\n", flush=True)
-        protection = plan and protect(runner, config, budget, plan)
+        protection = protect(runner, config, budget, plan) if plan else None
         runner.lock()
         output.write_result(budget, protection, args.out)
     if protection:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from qgnn.data import Samples, samples_of
+from qgnn.data import SPLITS as EVERY_SPLIT
+from qgnn.data import Samples, Split, samples_of
 from qgnn.errors import InputError, check_integer
 from qgnn.runs import RunConfig
 from qgnn.studies.budget.measuring import SPLITS, Budget
@@ -68,10 +69,10 @@ class Protection:
         scoring = scoring_of(self.runs[0].summary)
         return [*dict.fromkeys([scoring.primary, scoring.gap])]
 
-    def splits(self, metric: Metric) -> list[str]:
+    def splits(self, metric: Metric) -> list[Split]:
         """Those that were scored; the last is the one to go by."""
         keys = {key for run in self.runs for key in run.summary}
-        return [split for split in (*SPLITS, "test") if f"{split}_{metric.name}" in keys]
+        return [split for split in EVERY_SPLIT if f"{split}_{metric.name}" in keys]
 
     def scores(self, arm: str, key: str) -> Floats:
         """(seeds,), as a mean over each seed's draws."""
@@ -104,7 +105,8 @@ def protect(runner: Runner, config: RunConfig, budget: Budget, plan: Plan) -> Pr
         # A location that few molecules have is seldom drawn, as it would be too easy a rival.
         rng, odds = np.random.default_rng([seed, plan.count]), budget.shares / budget.shares.sum()
         draws = [rng.choice(len(odds), plan.count, replace=False, p=odds).tolist() for _ in range(plan.draws)]
-        for arm, chosen in [(NONE, []), (HARMFUL, harmful[: plan.count]), *[(RANDOM, own) for own in draws]]:
+        arms: list[tuple[str, list[int]]] = [(NONE, []), (HARMFUL, harmful[: plan.count])]
+        for arm, chosen in arms + [(RANDOM, own) for own in draws]:
             names = [str(budget.locations[k]) for k in sorted(chosen)]
             settings = {seed_key: seed, _PROTECTED: [*(config.noise.protected or ()), *names]}
             trial, removed = (
