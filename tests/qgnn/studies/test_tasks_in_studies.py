@@ -173,3 +173,5 @@ def test_a_users_module_and_data_are_swept_and_tuned():
     assert table["test_loss"].nunique() == 2
     assert load_controls("out")[0]["test_accuracy"] == pytest.approx(1 / 3)
     assert len(tuned("own.yaml", {})["scans"]["beta"]["held_out_accuracy"]) == 2
+    assert list(pd.read_csv("out/results.csv")["answer"]) == [42, 42]
+    assert qgnn.report_figures("out")["logged"].axes[0].get_ylabel() == "answer"
