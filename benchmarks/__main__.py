@@ -12,6 +12,10 @@ from functools import partial
 SECTIONS = {
     "paper": "the paper's models against the peers",
     "untuned": "other circuits against the peers",
+    "wide": "noiseless circuits of 8 to 16 wires against the statevector simulators",
+    "trajectories": "noisy wide circuits, and Qiskit Aer",
+    "hardware": "a calibrated device, the locations' slopes, and a new rate",
+    "cliffs": "small changes to one circuit",
     "layer": "NoisyTorchLayer and the device against default.mixed",
     "jacobian": "the full Jacobian against one gradient",
     "molecules": "a first-seen molecule, and 20 atoms with the local readout",
@@ -38,6 +42,13 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--seconds", type=float, default=75, help="a peer's time for a circuit (default: 75)")
     parser.add_argument("--gigabytes", type=float, default=8, help="a peer's memory (default: 8)")
+    parser.add_argument(
+        "--mindquantum", metavar="PYTHON", help="the interpreter of an environment that has it"
+    )
+    parser.add_argument(
+        "--without", action="append", default=[], metavar="PEER", help="leave it out of `wide`"
+    )
+    parser.add_argument("--plot", metavar="PNG", help="draw the first circuit of `wide`")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
@@ -52,7 +63,7 @@ def main() -> int:
     from benchmarks.isolation import Finished, isolated
     from benchmarks.machine import describe_machine
     from benchmarks.problems import compile_kernels
-    from benchmarks.sections import against_peers, commands, models, scaling, sweeps
+    from benchmarks.sections import against_peers, commands, models, scaling, sweeps, variations, wide
 
     def apart(section: Callable[[], None]) -> Callable[[], bool]:
         return lambda: isinstance(isolated(section), Finished)
@@ -60,6 +71,10 @@ def main() -> int:
     runners: dict[str, Callable[[], bool]] = {
         "paper": partial(against_peers.paper, options),
         "untuned": partial(against_peers.untuned, options),
+        "wide": partial(wide.noiseless, options),
+        "trajectories": wide.noisy,
+        "hardware": apart(variations.hardware),
+        "cliffs": apart(variations.cliffs),
         "layer": partial(against_peers.layer, options),
         "jacobian": apart(models.jacobians),
         "molecules": apart(models.molecules),

@@ -27,7 +27,7 @@ def ladder(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
     return qml.expval(qml.Z(wires[-1]))
 
 
-def ising(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
+def _ising_gates(inputs: torch.Tensor, weights: torch.Tensor) -> range:
     wires = range(weights.shape[1])
     for wire in wires:
         qml.Hadamard(wire)
@@ -38,7 +38,15 @@ def ising(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
             qml.IsingZZ(layer[wire, 0], [wire, (wire + 1) % len(wires)])
         for wire in wires:
             qml.RX(layer[wire, 1], wire)
-    return qml.probs(wires)
+    return wires
+
+
+def ising(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
+    return qml.probs(_ising_gates(inputs, weights))
+
+
+def ising_z(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
+    return [qml.expval(qml.Z(wire)) for wire in _ising_gates(inputs, weights)]
 
 
 class Family(NamedTuple):
@@ -51,4 +59,5 @@ FAMILIES = {
     "entangling": Family(entangling, 3, "depolarizing"),
     "ladder": Family(ladder, 2, "amplitude_damping"),
     "ising": Family(ising, 2, "bit_flip"),
+    "ising_z": Family(ising_z, 2, "bit_flip"),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,6 +136,10 @@ def compile_kernels() -> None:
         problem = case.build("fast")
         gradient_step(problem.model, problem.model, problem.batches()[0])
     problem = diabetes().build("fast")
+    wide = [circuit("entangling", 8, 4, batch).build("fast") for batch in (1, 32)]
     for threads in (torch.get_num_threads(), 1):
         torch.set_num_threads(threads)
+        for own, noise in product(wide, [Noise(beta=BETA), None]):
+            own.layer.noise = noise
+            gradient_step(own.model, own.model, own.batches()[0])
         surrogate_dimension(problem.model, problem.samples.inputs)
