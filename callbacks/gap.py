@@ -7,6 +7,7 @@ import pytorch_lightning as pl
 import torch
 
 from callbacks.measurement import Measurement
+from callbacks.repeats import REPEATS, jackknife_means, standard_errors, without_bias
 from qgnn.data import SPLITS, Split, by_member
 from qgnn.errors import InputError
 from qgnn.tasks import Classification
@@ -26,9 +27,27 @@ class GeneralizationGap(Measurement):
         if held_out and "train" in scores:
             rise = held_out[gap.name] - scores["train"][gap.name]
             results["gen_gap"] = -rise if gap.higher_is_better else rise
-        self.record(trainer, results)
+        self.record(trainer, self._corrected(results) if self.is_sampled else results)
+
+    def _corrected(self, estimates: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        # Counts and ranks move in jumps, which the jackknife would magnify.
+        ranked = isinstance(self.splits.task, Classification)
+        return {
+            name: values[:, 0] if ranked and name.endswith(("_accuracy", "_auc")) else without_bias(values)
+            for name, values in estimates.items()
+        } | standard_errors(estimates)
 
     def _scores(self, split: Split) -> dict[str, np.ndarray]:
+        """Each is (members,), or under trajectories the jackknife's estimates."""
+        task, scalings = self.splits.task, self.splits.scalings(self.members.count)
+        if not self.is_sampled:
+            return task.member_scores(*self._predicted(split), scalings)
+        outputs, targets = zip(*(self._predicted(split) for _ in range(REPEATS)), strict=True)
+        means = jackknife_means(torch.stack(outputs, 1).double()).unbind(1)
+        each = [task.member_scores(mean, targets[0], scalings) for mean in means]
+        return {name: np.stack([scores[name] for scores in each], 1) for name in each[0]}
+
+    def _predicted(self, split: Split) -> tuple[torch.Tensor, torch.Tensor]:
         members, task = self.members, self.splits.task
         pairs = [
             (members.predict(inputs, rows), by_member(targets, rows, members.count))
@@ -45,7 +64,7 @@ class GeneralizationGap(Measurement):
                 "d_eff and γ take its outputs as logits. Return logits or log-probabilities from forward",
                 stacklevel=1,
             )
-        return task.member_scores(outputs, targets, self.splits.scalings(members.count))
+        return outputs, targets
 
 
 def _are_probabilities(outputs: torch.Tensor) -> bool:

@@ -7,11 +7,13 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
+from callbacks.repeats import LEAST_TRAJECTORIES, STDERR
 from qgnn.data import SplitReader
 from qgnn.data.split_reader import undisturbed
 from qgnn.errors import InputError, check_integer
 from qgnn.internals.of_lightning import epochs_done
 from qgnn.models import members_of
+from qgnn.models.sampling import sampling_aside, sampling_layers
 from qgnn.tasks.scoring import logged_name
 
 _AUTOMATIC_COUNT = 10
@@ -22,6 +24,7 @@ class Measurement(pl.Callback):
     """Measures the model on schedule, after the last update, and at the end of ``Trainer.test``.
 
     Scalars go to the loggers and to ``trainer.callback_metrics``, as a mean over a stack's members.
+    Under trajectories each result comes with its standard error, as in ``gen_gap_stderr``.
 
     Attributes:
         latest: each result of the last measurement, with one row a member. NaN marks an undefined one.
@@ -78,14 +81,15 @@ class Measurement(pl.Callback):
             self.history[done] = {"step": step, "values": values_by_name}
         defined = {logged_name(name): values[~np.isnan(values)] for name, values in scalars.items()}
         means = {name: float(values.mean()) for name, values in defined.items() if len(values)}
-        if not members_of(trainer.lightning_module).is_quantum:
-            # What a user's module logs under one of these names may be monitored, and mean something else.
+        module = trainer.lightning_module
+        if not members_of(module).is_quantum or (trainer.state.fn == "fit" and sampling_layers(module)):
+            # What such a module logs under one of these names may be monitored, and is another number.
             theirs = {
                 name
                 for name, value in trainer.callback_metrics.items()
                 if value is not self._logged.get(name)
             }
-            means = {name: mean for name, mean in means.items() if name not in theirs}
+            means = {name: mean for name, mean in means.items() if name.removesuffix(STDERR) not in theirs}
         self._logged |= {name: torch.tensor(mean, dtype=torch.float64) for name, mean in means.items()}
         trainer.callback_metrics.update({name: self._logged[name] for name in means})
         for logger in trainer.loggers:
@@ -118,6 +122,7 @@ class Measurement(pl.Callback):
 
     def _measure_if_due(self, trainer: pl.Trainer, final: bool) -> None:
         if self.is_due(trainer, final):
-            self.members = members_of(trainer.lightning_module)
-            with undisturbed(trainer.lightning_module):
+            module = trainer.lightning_module
+            self.members, self.is_sampled = members_of(module), bool(sampling_layers(module))
+            with undisturbed(module), sampling_aside(module, LEAST_TRAJECTORIES):
                 self.measure(trainer, final)

@@ -9,6 +9,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 
 from callbacks.measurement import Measurement
 from callbacks.moments import check_spectrum_size, jacobian_moments
+from callbacks.repeats import with_standard_errors
 from qgnn.errors import InputError, check_number
 from qgnn.models import Members, members_of, surrogate_dimension
 from qgnn.models.derivatives.surrogate import check_surrogate
@@ -93,9 +94,13 @@ class EffectiveDimension(_JacobianMeasurement):
     on_test_start = on_fit_start
 
     def results(self, trainer: pl.Trainer, moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        results = {"d_eff": self._dimension(moments["eigenvalues"]), "eigenvalues": moments["eigenvalues"]}
+        eigenvalues = moments["eigenvalues"]
+        results = {"d_eff": self._dimension(eigenvalues)}
         if "circuit_eigenvalues" in moments:
             results["d_eff_circuit"] = self._dimension(moments["circuit_eigenvalues"])
+        if eigenvalues.ndim > 2:
+            results, eigenvalues = with_standard_errors(results), eigenvalues[:, 0].clip(min=0)
+        results["eigenvalues"] = eigenvalues
         if self.surrogate:
             members = members_of(trainer.lightning_module)
             results["d_eff_surrogate"] = np.array([self._surrogate(members, k) for k in range(members.count)])
@@ -105,7 +110,8 @@ class EffectiveDimension(_JacobianMeasurement):
         return "log10_eigenvalues", np.log10(self.latest["eigenvalues"].clip(min=_SMALLEST_PLOTTED))
 
     def _dimension(self, eigenvalues: np.ndarray) -> np.ndarray:
-        return (eigenvalues / (eigenvalues + self.regulariser)).sum(axis=1)
+        # Sampling noise gives eigenvalues of either sign, which then cancel.
+        return (eigenvalues / (np.abs(eigenvalues) + self.regulariser)).sum(axis=-1)
 
     def _surrogate(self, members: Members, member: int) -> float:
         [(inputs, _, _)] = self.splits.batches("train", member, batch_size=None)
@@ -116,7 +122,8 @@ class OutputGradientNorm(_JacobianMeasurement):
     """``gamma``, γᵢ = √(Σₐ Jₐᵢ² / n) as (members, parameters), and its (members,) mean ``gamma_mean``."""
 
     def results(self, trainer: pl.Trainer, moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {"gamma_mean": moments["gamma"].mean(axis=1), "gamma": moments["gamma"]}
+        results = {"gamma_mean": moments["gamma"].mean(axis=-1), "gamma": moments["gamma"]}
+        return with_standard_errors(results) if moments["gamma"].ndim > 2 else results
 
     def plotted(self) -> tuple[str, np.ndarray]:
         return "gamma", self.latest["gamma"]

@@ -223,6 +223,16 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         finally:
             self._stack_noise, self.sampler, self._is_lent = before
 
+    @contextmanager
+    def sampling_aside(self, least: int) -> Iterator[None]:
+        """Calls within the block take at ``least`` this many trajectories, and are not counted."""
+        before = self._trajectories, list(self._chance.calls)
+        self._trajectories = self._trajectories and max(self._trajectories, least)
+        try:
+            yield
+        finally:
+            self._trajectories, self._chance.calls = before
+
     def tapes(
         self, weights: Mapping[str, torch.Tensor], inputs: torch.Tensor
     ) -> tuple[Sequence[QuantumScript], Callable]:

@@ -1,6 +1,7 @@
 """The training loop that every model shares, for one run or for a stack of them."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from qgnn.data import by_member, unpack
 from qgnn.errors import InputError, check_choice, check_integer
+from qgnn.internals.of_lightning import record_hyperparameters
 from qgnn.internals.of_torch import all_parameters
 from qgnn.models.derivatives.surrogate import check_surrogate, surrogate_losses
 from qgnn.models.raw_rows import predict
@@ -32,11 +34,14 @@ class QuantumModel(CheckpointedModel):
         super().__init__(settings)
         check_integer("model.seed", settings["seed"], least=0)
         check_choice("model.loss", settings["loss"], ("mse", "surrogate"))
+        self._check_trajectories(settings.get("trajectories"), settings)
         noise = Noise.of(settings["noise"])
         self.save_hyperparameters(settings | {"noise": noise.as_dict(), "seed": int(settings["seed"])})
         self._evaluated: list[tuple[torch.Tensor, torch.Tensor]] = []
         self.build()
         self.set_members([settings["seed"]], [noise], stacked=False)
+        if settings.get("trajectories"):
+            self.trajectories = settings["trajectories"]
         if settings["loss"] == "surrogate":
             check_surrogate(self)
 
@@ -46,6 +51,25 @@ class QuantumModel(CheckpointedModel):
         Calling the model itself takes and gives scaled values.
         """
         return predict(self, rows)
+
+    @property
+    def trajectories(self) -> int | None:
+        """The statevectors that sample the noise for each sample, or None for exact noise. It can be set."""
+        return self.circuit.trajectories
+
+    @trajectories.setter
+    def trajectories(self, count: int | None) -> None:
+        self._check_trajectories(count, self.hparams)
+        self.circuit.trajectories = count
+        if "trajectories" in self.hparams:
+            record_hyperparameters(self, {"trajectories": count})
+
+    @staticmethod
+    def _check_trajectories(count: int | None, settings: Mapping[str, Any]) -> None:
+        if count is not None:
+            check_integer("model.trajectories", count)
+            if settings["loss"] == "surrogate":
+                raise InputError("the surrogate loss cannot be sampled; leave model.trajectories unset")
 
     def outputs(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """``predict_members`` as a task takes it: (members, samples, outputs)."""

@@ -33,6 +33,7 @@ class QuantumCircuitModel(QuantumModel):
         scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
         static: a promise that the circuit depends on nothing but its arguments, so that its function need not
             run on every call.
+        trajectories: sample the noise, with this many statevectors for each sample. None is exact.
 
     Example:
         >>> import torch
@@ -57,6 +58,7 @@ class QuantumCircuitModel(QuantumModel):
         loss: str = "mse",
         scaling: dict[str, Any] | None = None,
         static: bool = False,
+        trajectories: int | None = None,
     ) -> None:
         check_choice("model.readout", readout, ("auto", "none", "linear", "mlp"))
         if init_std is not None:
@@ -65,7 +67,9 @@ class QuantumCircuitModel(QuantumModel):
         own = {"circuit": circuit, "weight_shapes": shapes, "readout": readout, "init_std": init_std}
         common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
         self._named = {"circuit": NamedCode.read("model.circuit", circuit)}
-        super().__init__(**own, n_features=n_features, static=static, **common, scaling=scaling)
+        super().__init__(
+            **own, n_features=n_features, static=static, **common, scaling=scaling, trajectories=trajectories
+        )
 
     def build(self) -> None:
         settings, named = self.hparams, self._named["circuit"]

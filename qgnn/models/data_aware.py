@@ -119,11 +119,11 @@ class DataAwareModel(StackableModel):
             return
         if self.stacked:
             raise InputError("adapt each model to its data before stacking them")
-        before, sampler = dict(self.named_parameters()), self.circuit.sampler
+        before, circuit = dict(self.named_parameters()), self.circuit
         record_hyperparameters(self, changes)
         self.build()
         self.set_members(self.seeds, self.noises, stacked=False)
-        self.circuit.sampler = sampler
+        self.circuit.sampler, self.circuit.trajectories = circuit.sampler, circuit.trajectories
         for name, parameter in list(self.named_parameters()):
             # The objects stay, with whatever a user has set on them. So do values that fit.
             if name in before:

@@ -43,6 +43,7 @@ class QuantumGNN(QuantumModel):
         shots: samples for each molecule, or None for exact probabilities.
         loss: mse for the task's own loss, or surrogate for the noise-order surrogate loss.
         scaling: of the training targets. Filled in by the first fit, and restored from a checkpoint.
+        trajectories: sample the noise, with this many statevectors for each sample. None is exact.
 
     Example:
         A batch of graphs gives (molecules,) outputs, or (molecules, outputs) if the task has several.
@@ -69,6 +70,7 @@ class QuantumGNN(QuantumModel):
         shots: int | None = None,
         loss: str = "mse",
         scaling: dict[str, Any] | None = None,
+        trajectories: int | None = None,
     ) -> None:
         check_choice("model.readout", readout, ("linear", "mlp", "local"))
         check_choice("model.basis", basis, ("Z", "X"))
@@ -81,9 +83,8 @@ class QuantumGNN(QuantumModel):
             raise InputError("model.shots needs the joint probabilities, which readout: local never computes")
         own: dict[str, Any] = {"n_qubits": n_qubits, "n_layers": n_layers, "readout": readout, "basis": basis}
         own |= {"elements": None if elements is None else list(elements)}
-        super().__init__(
-            **own, noise=noise, seed=seed, backend=backend, shots=shots, loss=loss, scaling=scaling
-        )
+        common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
+        super().__init__(**own, **common, scaling=scaling, trajectories=trajectories)
 
     def build(self) -> None:
         settings = self.hparams

@@ -47,6 +47,7 @@ class HybridNetwork(QuantumModel):
         loss: mse for the task's own loss, or surrogate for the noise-order surrogate loss.
         scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
         static: a promise that your own circuit depends on nothing but its arguments.
+        trajectories: sample the noise, with this many statevectors for each sample. None is exact.
 
     Example:
         (samples, features) inputs give (samples,) outputs, or (samples, outputs) if the task has several.
@@ -85,6 +86,7 @@ class HybridNetwork(QuantumModel):
         loss: str = "mse",
         scaling: dict[str, Any] | None = None,
         static: bool = False,
+        trajectories: int | None = None,
     ) -> None:
         if n_features is not None:
             check_integer("model.n_features", n_features)
@@ -105,9 +107,8 @@ class HybridNetwork(QuantumModel):
         own |= {"circuit": circuit, "weight_shapes": weight_shapes and checked_shapes(weight_shapes)}
         own |= {"encoder": encoder, "encoder_args": encoder_args, "standardise": standardise, "bias": bias}
         own |= {"init_std": init_std, "linear_std": linear_std, "static": static}
-        super().__init__(
-            **own, noise=noise, seed=seed, backend=backend, shots=shots, loss=loss, scaling=scaling
-        )
+        common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
+        super().__init__(**own, **common, scaling=scaling, trajectories=trajectories)
 
     @property
     def has_circuit(self) -> bool:

@@ -55,7 +55,7 @@ CIRCUITS: dict[str, tuple[Callable, tuple[int, ...]]] = {
 class NoCircuit(torch.nn.Module):
     """Takes a circuit's place, and hands its inputs on."""
 
-    sampler = None
+    sampler = trajectories = None
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return inputs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import torch
 
 from qgnn.data import SplitReader, by_member, sample_count
 from qgnn.errors import InputError
+from qgnn.layer.inspection import evaluating
 from qgnn.models.base import QuantumModel
 from qgnn.models.derivatives.gradients import gradients_in_turn, per_sample_gradients
+from qgnn.models.sampling import sampling_layers
 from qgnn.tasks import Regression, Task
 
 
@@ -119,5 +122,8 @@ def jacobian(model: torch.nn.Module, inputs: Any) -> torch.Tensor:
         >>> jacobian(torch.nn.Linear(2, 1), torch.tensor([[3.0, 4.0]]))
         tensor([[3., 4., 1.]])
     """
-    jacobians = members_of(model).jacobians(inputs, None, Regression()).squeeze(2)
+    with ExitStack() as modes:
+        for layer in sampling_layers(model):  # Training's own draws stay as they are.
+            modes.enter_context(evaluating(layer))
+        jacobians = members_of(model).jacobians(inputs, None, Regression()).squeeze(2)
     return jacobians if getattr(model, "stacked", False) else jacobians[0]

@@ -87,14 +87,14 @@ def checked_shapes(weight_shapes: Mapping[str, Any]) -> dict[str, Any]:
 def circuit_layer(
     qnode: qml.QNode, shapes: Mapping[str, Any], settings: Mapping[str, Any], rng: np.random.Generator
 ) -> NoisyTorchLayer:
-    """The layer for a model's ``init_std``, ``noise``, ``backend``, ``shots`` and ``static``."""
+    """The layer for a model's ``init_std``, and for those of its settings that a layer has too."""
 
     def start(blank: torch.Tensor) -> torch.Tensor:
         if settings["init_std"] is None:
             return torch.from_numpy(rng.uniform(0, 2 * math.pi, blank.shape))
         return torch.from_numpy(rng.normal(0, settings["init_std"], blank.shape))
 
-    options = {name: settings[name] for name in ("noise", "backend", "shots", "static")}
+    options = {name: settings[name] for name in ("noise", "backend", "shots", "static", "trajectories")}
     return NoisyTorchLayer(qnode, shapes, init_method=start, **options)
 
 

@@ -62,6 +62,7 @@ class QuantumRegressor(QuantumModel):
         shots: samples for each prediction, or None for exact ones.
         loss: mse for the task's own loss, or surrogate for the noise-order surrogate loss.
         scaling: of the training data. Filled in by the first fit, and restored from a checkpoint.
+        trajectories: sample the noise, with this many statevectors for each sample. None is exact.
 
     Example:
         (samples, features) angles in radians give (samples,) predictions in [−1, 1].
@@ -81,15 +82,15 @@ class QuantumRegressor(QuantumModel):
         shots: int | None = None,
         loss: str = "mse",
         scaling: dict[str, Any] | None = None,
+        trajectories: int | None = None,
     ) -> None:
         if n_features is not None:
             check_integer("model.n_features", n_features, most=_MOST_FEATURES)
         check_integer("model.n_qubits", n_qubits, 2, _MOST_QUBITS)
         check_integer("model.n_layers", n_layers, most=_MOST_LAYERS)
         sizes = {"n_features": n_features, "n_qubits": n_qubits, "n_layers": n_layers}
-        super().__init__(
-            **sizes, noise=noise, seed=seed, backend=backend, shots=shots, loss=loss, scaling=scaling
-        )
+        common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
+        super().__init__(**sizes, **common, scaling=scaling, trajectories=trajectories)
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
         check_table(self, inputs, unset=2)

@@ -48,4 +48,4 @@ class Scoring:
 
 def logged_name(key: str) -> str:
     """A summary's key in logs, where ``train_loss`` is already the mean over an epoch's batches."""
-    return "train_set_loss" if key == "train_loss" else key
+    return key.replace("train", "train_set") if key in ("train_loss", "train_loss_stderr") else key

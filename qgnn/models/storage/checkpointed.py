@@ -112,7 +112,11 @@ def parse_checkpoint(content: bytes, name: object, weights_only: bool = True) ->
 
 
 def _check_shapes(*states: Mapping[str, Any]) -> None:
-    own, theirs = ({name: tuple(value.shape) for name, value in state.items()} for state in states)
+    # A layer saves its count of draws only once it has drawn.
+    own, theirs = (
+        {name: tuple(value.shape) for name, value in state.items() if not name.endswith(".random_calls")}
+        for state in states
+    )
     for name in own.keys() | theirs.keys():
         if own.get(name) != theirs.get(name):
             raise InputError(

@@ -168,6 +168,7 @@ class RunConfig:
             self.is_quantum
             and not _may_log(self.model.imported())
             and self.model.init_args.get("backend", "fast") == "fast"
+            and not self.model.init_args.get("trajectories")
             and (not self.optimizer or _torch_name(self.optimizer) in _ELEMENTWISE_OPTIMIZERS)
             and (not self.lr_scheduler or _torch_name(self.lr_scheduler) not in (None, "ReduceLROnPlateau"))
             # A callback, a time limit or a loss scaler would act on all the members for the sake of one.
