@@ -9,7 +9,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 
 from callbacks.measurement import Measurement
 from callbacks.moments import check_spectrum_size, jacobian_moments
-from callbacks.repeats import with_standard_errors
+from callbacks.repeats import STDERR, with_standard_errors
 from qgnn.errors import InputError, check_number
 from qgnn.models import Members, members_of, surrogate_dimension
 from qgnn.models.derivatives.surrogate import check_surrogate
@@ -95,12 +95,10 @@ class EffectiveDimension(_JacobianMeasurement):
 
     def results(self, trainer: pl.Trainer, moments: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         eigenvalues = moments["eigenvalues"]
-        results = {"d_eff": self._dimension(eigenvalues)}
+        results = self._estimate("d_eff", eigenvalues)
         if "circuit_eigenvalues" in moments:
-            results["d_eff_circuit"] = self._dimension(moments["circuit_eigenvalues"])
-        if eigenvalues.ndim > 2:
-            results, eigenvalues = with_standard_errors(results), eigenvalues[:, 0].clip(min=0)
-        results["eigenvalues"] = eigenvalues
+            results |= self._estimate("d_eff_circuit", moments["circuit_eigenvalues"])
+        results["eigenvalues"] = eigenvalues[:, 0].clip(min=0) if eigenvalues.ndim > 2 else eigenvalues
         if self.surrogate:
             members = members_of(trainer.lightning_module)
             results["d_eff_surrogate"] = np.array([self._surrogate(members, k) for k in range(members.count)])
@@ -108,6 +106,15 @@ class EffectiveDimension(_JacobianMeasurement):
 
     def plotted(self) -> tuple[str, np.ndarray]:
         return "log10_eigenvalues", np.log10(self.latest["eigenvalues"].clip(min=_SMALLEST_PLOTTED))
+
+    def _estimate(self, name: str, eigenvalues: np.ndarray) -> dict[str, np.ndarray]:
+        results = {name: self._dimension(eigenvalues)}
+        if eigenvalues.ndim > 2:
+            results = with_standard_errors(results)
+            # True directions below the noise cancel too, in all repeats alike, which a jackknife cannot see.
+            cancelled = self._dimension(eigenvalues[:, 0].clip(max=0))
+            results[name + STDERR] = np.hypot(results[name + STDERR], cancelled / 2)
+        return results
 
     def _dimension(self, eigenvalues: np.ndarray) -> np.ndarray:
         # Sampling noise gives eigenvalues of either sign, which then cancel.

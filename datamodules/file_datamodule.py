@@ -4,8 +4,7 @@ import csv
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -14,7 +13,7 @@ from tqdm import tqdm
 
 from datamodules.assembled import AssembledDataModule
 from datamodules.file_source import FileSource
-from datamodules.predictor import CHUNK, Predictor
+from datamodules.predictor import Predictor
 from datamodules.records import Columns, packed
 from qgnn.data import Batches, Samples
 from qgnn.errors import InputError
@@ -25,6 +24,10 @@ from qgnn.spreadsheet import without_formulas
 _KINDS = {"table": "a table", "molecules": "molecules"}
 
 logger = logging.getLogger(__name__)
+
+
+class _Bar(tqdm):
+    monitor_interval = 0  # Its monitor is a thread, and workers are forked.
 
 
 class FileDataModule(AssembledDataModule):
@@ -69,23 +72,25 @@ def _write(source: FileSource, predictor: Predictor, out: Path) -> Counter[str]:
         raise InputError(f"the predictions would overwrite their input, {out}; choose another file")
     parse = source.input_parser(reader, source.choose_inputs(reader, predictor.columns))
     added = [*predictor.outputs, "reason", *["outside_range"] * (source.input_kind == "table")]
-    width, counts, rows = len(reader.columns), Counter[str](), reader.rows()
-    with _replacing(out) as file, tqdm(desc="Predicting", unit=" rows", delay=2, disable=None) as progress:
+    width, counts = len(reader.columns), Counter[str]()
+    with (
+        _replacing(out) as file,
+        closing(predictor.results(parse, reader.rows())) as results,
+        _Bar(results, "Predicting", unit=" rows", delay=2, disable=None) as progress,
+    ):
         writer = csv.writer(file)
         writer.writerow(map(as_text, [*_renamed(reader.columns, added), *added]))
-        while chunk := list(islice(rows, CHUNK)):
-            for row, result in zip(chunk, predictor.results(parse, chunk), strict=True):
-                cells = [*map(as_text, row.cells[:width]), *[""] * (width - len(row.cells))]
-                values = [
-                    *(result.values or [""] * len(predictor.outputs)),
-                    result.reason,
-                    result.outside_range,
-                ]
-                own = [as_text(cell) if cell and isinstance(cell, str) else cell for cell in values]
-                writer.writerow([*cells, *own[: len(added)]])
-                counts["refused" if result.reason else "predicted"] += 1
-                counts["outside"] += bool(result.outside_range)
-            progress.update(len(chunk))
+        for row, result in progress:
+            cells = [*map(as_text, row.cells[:width]), *[""] * (width - len(row.cells))]
+            values = [
+                *(result.values or [""] * len(predictor.outputs)),
+                result.reason,
+                result.outside_range,
+            ]
+            own = [as_text(cell) if cell and isinstance(cell, str) else cell for cell in values]
+            writer.writerow([*cells, *own[: len(added)]])
+            counts["refused" if result.reason else "predicted"] += 1
+            counts["outside"] += bool(result.outside_range)
         if not counts:
             raise InputError(f"{reader.path} has a header but no rows")
     return counts

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from datamodules.file_source import FileSource
-from datamodules.predictor import CHUNK, Predictor
+from datamodules.predictor import Predictor
 from datamodules.records import Record, packed, valid_rows
 from datamodules.table import TableFile
 from qgnn.data import Molecules
@@ -41,11 +41,7 @@ def predict_rows(model: Any, rows: Any) -> pd.DataFrame:
     """
     predictor = Predictor(model)
     frame, parse, cells = _read(predictor, rows)
-    results = [
-        result
-        for start in range(0, len(cells), CHUNK)
-        for result in predictor.results(parse, cells[start : start + CHUNK])
-    ]
+    results = [result for _, result in predictor.results(parse, cells)]
     for label, result in zip(frame.index, results, strict=True):
         if result.reason:
             raise InputError(f"row {label}: {result.reason}")

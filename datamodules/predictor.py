@@ -1,7 +1,8 @@
 """A trained model as a function from rows in the user's units to predictions in them."""
 
-from collections.abc import Callable, Sequence
-from itertools import compress
+from collections.abc import Callable, Generator, Iterable, Sequence
+from functools import partial
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,12 @@ from qgnn.data.precision import cast_batch, network_dtype
 from qgnn.data.samples import model_inputs
 from qgnn.data.split_reader import undisturbed
 from qgnn.errors import InputError
+from qgnn.processes import map_on_cores
 from qgnn.reading.reader import Row
 
 CHUNK = 512
+# On more wires the threaded simulation outweighs the rest, and each process would need its memory.
+_MOST_SHARED_QUBITS = 12
 
 
 class Result(NamedTuple):
@@ -50,7 +54,29 @@ class Predictor:
         self.input_kind = getattr(model, "input_kind", "table" if self.columns.features else "molecules")
         self.outputs = list(self.task.prediction_columns(np.zeros((1, self.task.n_outputs))))
 
-    def results(self, parse: Callable[[Row], Record], rows: Sequence[Row]) -> list[Result]:
+    def results(
+        self, parse: Callable[[Row], Record], rows: Iterable[Row]
+    ) -> Generator[tuple[Row, Result], None, None]:
+        """Each row with its result, in order. Only a few chunks of them are in memory at once."""
+        rows, predict = iter(rows), partial(self._of_chunk, parse)
+        chunks = iter(lambda: list(islice(rows, CHUNK)), [])
+        done = map_on_cores(predict, chunks) if self._is_shared else ((own, predict(own)) for own in chunks)
+        for chunk, results in done:
+            yield from zip(chunk, results, strict=True)
+
+    @property
+    def _is_shared(self) -> bool:
+        """Whether processes would gain, and predict the same: not with draws, or a user's own state."""
+        model = self._model
+        return (
+            self.input_kind == "molecules"
+            and type(model).__module__.startswith("qgnn.models.")
+            and model.device.type == "cpu"
+            and not (model.circuit.shots or model.circuit.trajectories)
+            and (model.circuit.architecture.n_qubits or 0) <= _MOST_SHARED_QUBITS
+        )
+
+    def _of_chunk(self, parse: Callable[[Row], Record], rows: Sequence[Row]) -> list[Result]:
         results, records = {}, {}
         for row in rows:
             try:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from qgnn.data import History, Molecules, Samples, Scaling
-from qgnn.data.keys import row_key, ties_of
+from qgnn.data.keys import row_keys, ties_of
 from qgnn.errors import InputError
 from qgnn.reading.labels import distinct_labels, label_key
 from qgnn.tasks import Task
@@ -153,10 +153,12 @@ def _features(records: Sequence[Record], categories: Mapping[str, Sequence[str]]
 def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
     """The keys and the ties of ``qgnn.data.keys``."""
     molecules = bool(records) and hasattr(records[0].inputs, "smiles")
-    each = (
-        row_key(r.inputs.smiles if molecules else r.inputs, r.target, r.group, r.categories) for r in records
+    keys = row_keys(
+        [record.inputs.smiles if molecules else record.inputs for record in records],
+        [record.target for record in records],
+        [record.group for record in records],
+        [record.categories for record in records],
     )
-    keys = np.fromiter(each, np.dtype((np.int64, 3)), len(records))
     return keys, ties_of(keys, molecules)
 
 

@@ -14,6 +14,7 @@ TRAINING = SIMULATION | {"qgnn.user_code", "qgnn.theory", "qgnn.tasks", "qgnn.da
 MAY_IMPORT = {
     "qgnn.errors": set(),
     "qgnn.files": set(),
+    "qgnn.processes": set(),
     "qgnn.internals": set(),
     "qgnn.spreadsheet": set(),
     "qgnn.user_code": set(),
@@ -94,6 +95,7 @@ def test_a_part_imports_only_those_below_it(part):
         part,
         "qgnn.errors",
         "qgnn.files",
+        "qgnn.processes",
         "qgnn.spreadsheet",
         "qgnn.reading",
     }

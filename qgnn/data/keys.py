@@ -4,7 +4,6 @@ The keys of n rows are an (n, 3) int64 array, whose columns are ``ROW``, ``INPUT
 """
 
 import math
-import struct
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
@@ -25,31 +24,36 @@ def digest(content: bytes) -> int:
     return int.from_bytes(blake2b(content, digest_size=8).digest(), "little", signed=True)
 
 
-def row_key(
-    inputs: str | np.ndarray, target: Any, group: str = "", categories: Sequence[str] = ()
-) -> tuple[int, int, int]:
-    """The key of a canonical SMILES, or of a row's feature values in their own units and its categories.
+def row_keys(
+    inputs: Sequence[Any], targets: Sequence[Any], groups: Sequence[str], categories: Sequence[Sequence[str]]
+) -> np.ndarray:
+    """The keys of canonical SMILES, or of rows' feature values in their own units and their categories.
 
-    The target is a number, a tuple of them, or the label of a class.
+    The targets are numbers, tuples of them, or the labels of classes.
     """
-    content = inputs.encode() if isinstance(inputs, str) else b"".join(map(_rounded, inputs.tolist()))
-    content += b"".join(map(_label, categories))
-    values = target if isinstance(target, tuple) else (target,)
-    answer = _label(target) if isinstance(target, str) else b"".join(map(_rounded, values))
-    label = digest(b"group " + group.encode()) if group else 0
-    return digest(content + answer), digest(content), label
+    if not len(inputs):
+        return NO_KEYS
+    contents = [text.encode() for text in inputs] if isinstance(inputs[0], str) else _rounded(inputs)
+    contents = [own + b"".join(map(_label, labels)) for own, labels in zip(contents, categories, strict=True)]
+    answers = map(_label, targets) if isinstance(targets[0], str) else _rounded(targets)
+    each = (
+        (digest(content + answer), digest(content), digest(b"group " + group.encode()) if group else 0)
+        for content, answer, group in zip(contents, answers, groups, strict=True)
+    )
+    return np.fromiter(each, np.dtype((np.int64, 3)), len(inputs))
 
 
 def _label(text: str) -> bytes:
     return label_key(text).encode() + b"\n"
 
 
-def _rounded(value: float) -> bytes:
+def _rounded(rows: Sequence[Any]) -> list[bytes]:
     """Seven digits of a fraction: pandas and spreadsheets change the last ones when they save a file."""
-    if not float(value).is_integer():
-        mantissa, exponent = math.frexp(value)
-        value = math.ldexp(round(mantissa * 2**_BITS), exponent - _BITS)
-    return struct.pack("<d", value + 0.0)  # adding 0 turns -0.0 into 0.0
+    values = np.array(rows, float)
+    mantissas, exponents = np.frexp(values)
+    shortened = np.ldexp(np.rint(mantissas * 2**_BITS), exponents - _BITS)
+    values = np.where(values == np.rint(values), values, shortened) + 0.0  # adding 0 turns -0.0 into 0.0
+    return [row.tobytes() for row in values.astype("<f8")]
 
 
 def ties_of(keys: np.ndarray, molecules: bool) -> np.ndarray:

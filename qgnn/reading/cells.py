@@ -11,6 +11,7 @@ LARGEST_VALUE = 1e100  # Squared errors of anything smaller stay finite.
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _PERHAPS_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _SMALL_WHOLE = re.compile(r"[+-]?\d{1,3}", re.ASCII)
+_PLAIN_CHARACTERS = re.compile(r"[0-9.eE+ -]+")
 _LONGEST_NUMBER = 400
 
 
@@ -89,6 +90,17 @@ def to_number(column: str, text: str, decimal: str) -> float:
     else:
         return value
     raise InputError(f"column {column!r} holds {shorten(text)!r}, {fault}")
+
+
+def plain_numbers(cells: Sequence[str]) -> list[float] | None:
+    """The values, quickly, if all cells are simple numbers with a point. Else ``to_number`` decides."""
+    if not _PLAIN_CHARACTERS.fullmatch("".join(cells)) or max(map(len, cells)) > _LONGEST_NUMBER:
+        return None
+    try:
+        values = [*map(float, cells)]
+    except ValueError:
+        return None
+    return values if max(map(abs, values)) <= LARGEST_VALUE else None
 
 
 def shorten(text: str) -> str:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from qgnn.errors import InputError
-from qgnn.reading.cells import decimal_mark, is_number, shorten, to_number
+from qgnn.reading.cells import decimal_mark, is_number, plain_numbers, shorten, to_number
 from qgnn.reading.labels import holds_words, tidy_label, to_label
 
 _LONGEST_LINE = 1_000_000
@@ -93,7 +93,8 @@ class TableReader:
 
         def values(row: Row) -> list[float]:
             self.check(row)
-            return [to_number(self.columns[i], row.cells[i], decimal) for i in positions]
+            plain = decimal == "." and plain_numbers([row.cells[i] for i in positions])
+            return plain or [to_number(self.columns[i], row.cells[i], decimal) for i in positions]
 
         return values
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+import qgnn
 from datamodules import SmilesDataModule, TableDataModule
 from qgnn.data import History, Scaling
 from qgnn.errors import InputError
@@ -103,3 +104,16 @@ def test_data_that_does_not_fit_the_model_is_refused(write):
         predict(TableDataModule, write("a,b\n1,2\n"), AtomCount())
     with pytest.raises(InputError, match="no column 'b'; its columns are 'a', 'c'"):
         predict(TableDataModule, write("a,c\n1,2\n"), Difference())
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_processes_predict_what_one_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("datamodules.predictor.CHUNK", 3)
+    monkeypatch.setattr("qgnn.processes.cpu_count", lambda: 2)
+    path, model = tmp_path / "new.csv", qgnn.QuantumGNN(4, noise=qgnn.Noise("bit_flip", 0.01))
+    path.write_text("\n".join(["smiles", *["CCO", "C(", "CN", "CCCCCC", "C1CC1", "O", "CC=O"] * 4]))
+    results = []
+    for threads in (1, 2):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        results.append(predict(SmilesDataModule, path, model))
+    assert results[0] == results[1] and results[0][0] == (20, 8)

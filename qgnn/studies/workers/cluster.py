@@ -10,7 +10,8 @@ from importlib.metadata import version
 from typing import Any
 
 from qgnn.errors import InputError
-from qgnn.studies.workers.job import Failed, Job, Message, Trained, describe_error, use_one_thread
+from qgnn.processes import use_one_thread
+from qgnn.studies.workers.job import Failed, Job, Message, Trained, describe_error
 
 _CONNECT_SECONDS = 10
 _ONE_AT_A_TIME = threading.Lock()  # training seeds the process's global generators

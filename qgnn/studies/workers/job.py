@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import pickle
 import traceback
 from collections.abc import Callable, Sequence
@@ -11,7 +10,6 @@ from typing import Any, NamedTuple
 import cloudpickle
 import pytorch_lightning as pl
 import torch
-from threadpoolctl import threadpool_limits
 
 from qgnn.errors import InputError
 from qgnn.noise import CHANNELS
@@ -73,14 +71,6 @@ def channels_of(config: RunConfig) -> dict[str, Any]:
 def tasks_of(config: RunConfig) -> dict[str, Any]:
     """Likewise the task, if it names one."""
     return {name: task for name, task in TASKS.items() if name == config.get("data.task")}
-
-
-def use_one_thread() -> None:
-    """There is a worker for each core, so more threads would only compete."""
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-    # Qiskit's transpiler would also wait for ever on threads that a fork did not copy.
-    os.environ.update(QISKIT_IN_PARALLEL="TRUE", QISKIT_FORCE_THREADS="FALSE")
 
 
 def describe_error(error: BaseException) -> str:

@@ -2,16 +2,14 @@
 
 import contextlib
 import multiprocessing
-import os
 import pickle
-import signal
-import threading
 import time
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from qgnn.studies.workers.job import Failed, Job, Message, Progress, use_one_thread
+from qgnn.processes import become_worker
+from qgnn.studies.workers.job import Failed, Job, Message, Progress
 
 _PROGRESS_INTERVAL = 0.5
 
@@ -81,9 +79,7 @@ class LocalWorkers:
 
 
 def _serve(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    use_one_thread()
+    become_worker()
     last_report = 0.0
 
     def report(epochs_done: int, epochs: int) -> None:
@@ -95,10 +91,3 @@ def _serve(pipe: Connection) -> None:
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             pipe.send(pickle.loads(pipe.recv_bytes()).run(report))
-
-
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

@@ -14,6 +14,7 @@ import pytest
 
 from qgnn.cli import main
 from qgnn.errors import InputError
+from qgnn.processes import use_one_thread
 from qgnn.studies.storage.run_store import RunStore
 from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.workers import job
@@ -60,7 +61,7 @@ def is_alive(process):
 
 def test_a_killed_sweep_takes_its_workers_along_and_resumes(tmp_path, monkeypatch, unbroken):
     def start():
-        job.use_one_thread()  # this process's thread pools do not survive a fork
+        use_one_thread()  # this process's thread pools do not survive a fork
         run_sweeps(SWEEPS, tmp_path, 2)
 
     with monkeypatch.context() as patch:
