@@ -47,7 +47,7 @@ def _table(summary: dict[str, Any]) -> str:
     notes["gen_gap"] = _unit(scoring.gap, summary)
     notes |= dict.fromkeys(summary.get("logged", ()), "(logged)")
     rows = {
-        name: f"{value:.6g} {notes.get(name, '')}".rstrip()
+        name: f"{value:.6g} {notes.get(name.removesuffix('_stderr'), '')}".rstrip()
         for name, value in summary.items()
         if type(value) in (int, float) and name != "format"
     }
