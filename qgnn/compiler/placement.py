@@ -147,8 +147,9 @@ def check_noise_applies(
             f"noise.rules[{number}] {problem}; the circuit has {', '.join(sorted(names))} on wires {wires}"
         )
     for number, placement in enumerate(structure.placements[1:]):
-        if placement.spills and not structure.hardware:
+        if placement.spills:
             known = {wire for item in (*gates, *measurements) for wire in item.wires}
+            known |= set(structure.hardware.calibration.qubits if structure.hardware else ())
             if unknown := {wire for pair in placement.pairs or () for wire in pair} - known:
                 raise InputError(
                     f"noise.rules[{number}].pairs names wires that the circuit lacks: {[*unknown]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -16,8 +17,8 @@ from qgnn.engines.tensors import with_linear
 from qgnn.noise.locations import ChannelKey, CircuitChannels, Site, entries_for
 from qgnn.noise.stack import NoiseForm, StackNoise
 
-# A stack's members without noise get a call of their own in a call, and for jobs, that cost this much.
-_SECONDS_WORTH_A_CALL, _LEAST_SPARED = 1e-3, 3e-5
+# A stack's members without noise get a call of their own only if a call, and a job, cost this much.
+_SECONDS_WORTH_A_CALL, _SECONDS_WORTH_A_CHOICE = 1e-3, 3e-5
 # Below this, float32 would save less than its own compiled kernel costs.
 _SECONDS_WORTH_SINGLE = 1e-3
 
@@ -66,20 +67,23 @@ def run(
     seconds = slowest.seconds * shape[0] * shape[1]
     rates = Rates(noise.rates, noise.variants[:, None])
     if seconds > _SECONDS_WORTH_A_CALL or noise.draws:
-        rates = _elaborated(rates, noise, shape, seconds)
-        slowest.warn_if_slow(seconds * rates.trajectories / torch.get_num_threads())
-    is_spared = seconds > _SECONDS_WORTH_A_CALL and slowest.seconds > _LEAST_SPARED and _has_noiseless(noise)
-    if (is_spared and slowest.noiseless is not slowest.usual) or (
-        len(circuits) > 1 and any(circuit.usual.engine is not PAULI for circuit in circuits)
-    ):
+        rates = _with_draws_and_precision(rates, noise, shape, seconds)
+        repeats = 1 if slowest.usual.engine is PAULI else rates.trajectories
+        slowest.warn_if_slow(seconds * repeats / torch.get_num_threads())
+    by_member = seconds > _SECONDS_WORTH_A_CALL and slowest.seconds > _SECONDS_WORTH_A_CHOICE
+    by_member = by_member and _has_noiseless(noise) and slowest.noiseless is not slowest.usual
+    if by_member or (len(circuits) > 1 and any(circuit.usual.engine is not PAULI for circuit in circuits)):
         rows = np.broadcast_to(np.arange(shape[1]), shape) if rows is None else rows
-        return with_linear(_run_apart(circuits, rows, noise, rates, weights, features, is_spared), linear)
+        calls = _calls(circuits, rows, noise, by_member)
+        return with_linear(_run_apart(calls, circuits, rows, noise, rates, weights, features), linear)
     return _run_together(
         [circuit.usual for circuit in circuits], circuits, rows, noise, rates, weights, features, linear
     )
 
 
-def _elaborated(rates: Rates, noise: StackNoise, shape: tuple[int, ...], seconds: float) -> Rates:
+def _with_draws_and_precision(
+    rates: Rates, noise: StackNoise, shape: tuple[int, ...], seconds: float
+) -> Rates:
     if noise.draws:
         rates = rates._replace(trajectories=noise.draws.trajectories, draws=noise.draws.seeds(*shape))
     is_single = noise.is_single and seconds * rates.trajectories > _SECONDS_WORTH_SINGLE
@@ -103,44 +107,41 @@ def _run_together(
     return choices[0].engine.run([choice.plan for choice in choices], rows, rates, *tensors)
 
 
+def _calls(
+    circuits: Sequence[Prepared], rows: np.ndarray, noise: StackNoise, by_member: bool
+) -> dict[Choice | None, list[int]]:
+    """The jobs of each statevector plan, and under None all those of the Pauli engine."""
+    calls = defaultdict(list)
+    is_off = [by_member and noise.noises[variant].is_off for variant in noise.variants]
+    for job, ((member, _), row) in enumerate(np.ndenumerate(rows)):
+        circuit = circuits[row if len(circuits) > 1 else 0]
+        choice = circuit.noiseless if is_off[member] else circuit.usual
+        calls[None if choice.engine is PAULI else choice].append(job)
+    return calls
+
+
 def _run_apart(
+    calls: dict[Choice | None, list[int]],
     circuits: Sequence[Prepared],
     rows: np.ndarray,
     noise: StackNoise,
     rates: Rates,
     weights: Sequence[torch.Tensor],
     features: torch.Tensor,
-    is_spared: bool,
 ) -> torch.Tensor:
-    """One call for the Pauli engine, and one for each statevector. Each job becomes a member."""
-    members, seen = np.arange(len(rows)).repeat(rows.shape[1]), rows.ravel()
-    is_off = np.array([is_spared and own.is_off for own in noise.noises])[noise.variants[members]]
-    kinds, of_job = np.unique(2 * seen * (len(circuits) > 1) + is_off, return_inverse=True)
-    chosen = [
-        circuits[kind // 2].noiseless if kind % 2 else circuits[kind // 2].usual for kind in kinds.tolist()
-    ]
-    calls = np.array([-1 if choice.engine is PAULI else number for number, choice in enumerate(chosen)])[
-        of_job
-    ]
-    outputs, weights = [], [part.reshape(len(rows), -1) for part in weights]
-    for call in np.unique(calls).tolist():
-        jobs = np.flatnonzero(calls == call)
-        used, own_rows = np.unique(seen[jobs], return_inverse=True)
-        own = (
-            [circuits[row] for row in used]
-            if call < 0 and len(circuits) > 1
-            else [circuits[kinds[of_job[jobs[0]]] // 2]]
-        )
-        own_noise = noise.select(members[jobs])
+    """Within a call, each job is a member with one sample."""
+    outputs = []
+    for choice, jobs in calls.items():
+        members = np.array(jobs) // rows.shape[1]
+        used, own_rows = np.unique(rows.ravel()[jobs], return_inverse=True)
+        own = circuits if len(circuits) == 1 else [circuits[row] for row in (used[:1] if choice else used)]
+        choices, own_noise = [choice] if choice else [circuit.usual for circuit in own], noise.select(members)
         draws = None if rates.draws is None else rates.draws.reshape(2, -1, 1)[:, jobs]
         own_rates = rates._replace(rows=own_noise.variants[:, None], draws=draws)
-        tensors = (
-            [part[torch.from_numpy(members[jobs])] for part in weights],
-            features[torch.from_numpy(used)],
-        )
-        choices = [circuit.usual for circuit in own] if call < 0 else [chosen[call]]
+        own_weights = [part.reshape(len(rows), -1)[torch.from_numpy(members)] for part in weights]
+        tensors = own_weights, features[torch.from_numpy(used)]
         outputs.append(_run_together(choices, own, own_rows[:, None], own_noise, own_rates, *tensors)[:, 0])
-    back = torch.from_numpy(np.argsort(np.argsort(calls, kind="stable")))
+    back = torch.from_numpy(np.concatenate([*calls.values()]).argsort())
     return torch.cat(outputs)[back].unflatten(0, rows.shape)
 
 

@@ -162,9 +162,10 @@ class Noise:
 
     def matrices_at(self, factor: float) -> list[np.ndarray]:
         """As ``matrices``, with a factor on the scale. A chance that would pass 1 is held there."""
-        scale = self.scale * factor
-        rules = [rule_matrix(where, rule, scale) for where, rule in self._named_rules.items()]
-        return rules + [matrix_of(ReadoutError(*error), scale) for error in self._readout_errors]
+        rules = [rule_matrix(where, rule, self.scale, factor) for where, rule in self._named_rules.items()]
+        return rules + [
+            matrix_of(ReadoutError(*error), self.scale * factor) for error in self._readout_errors
+        ]
 
     @cached_property
     def drifting(self) -> Drift:

@@ -44,8 +44,12 @@ def _path(seed: int, correlation_time: float, bits: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def quadrature(spread: float) -> tuple[np.ndarray, np.ndarray]:
-    """The fewest nodes x of a standard normal, and weights, that average exp(−c·exp(spread·x)) to 1e-8."""
+def quadrature(spread: float, is_sampled: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The fewest nodes x of a standard normal, and weights, that average exp(−c·exp(spread·x)) to 1e-8.
+
+    Trajectories have a far larger error of their own, so for them it is 1e-4.
+    """
+    tolerance = 1e-4 if is_sampled else _TOLERANCE
     strengths = np.geomspace(1e-3, 1e3, 61)[:, None]
 
     def means(nodes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -53,7 +57,7 @@ def quadrature(spread: float) -> tuple[np.ndarray, np.ndarray]:
 
     exact = means(*_gauss_hermite(200))
     rules = map(_gauss_hermite, range(1, 200))
-    return next(rule for rule in rules if np.abs(means(*rule) - exact).max() < _TOLERANCE)
+    return next(rule for rule in rules if np.abs(means(*rule) - exact).max() < tolerance)
 
 
 def _gauss_hermite(count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -29,6 +30,7 @@ class Site(NamedTuple):
         gate: the one that it follows, or "idle" or "readout".
         source: "beta", "rule0", "rule1", …, "readout_error" or "device".
         number: among the locations that are alike in all else, from 1.
+        module: the layer's name, in a network that has several. ``str`` leaves it out.
     """
 
     layer: int
@@ -36,12 +38,17 @@ class Site(NamedTuple):
     wires: tuple[str, ...]
     source: str
     number: int
+    module: str = ""
 
     def __str__(self) -> str:
         return f"layer{self.layer}/{self.gate}/{'-'.join(self.wires)}/{self.source}/{self.number}"
 
 
 _SITE_IDS: dict[Site, int] = {}
+
+
+def _ids(sites: Sequence[Site]) -> np.ndarray:
+    return np.array([_SITE_IDS.setdefault(site, len(_SITE_IDS)) for site in sites], np.int64)
 
 
 def entries_for(channel: ChannelKey, form: NoiseForm) -> Entries | None:
@@ -81,12 +88,18 @@ class CircuitChannels:
         self.highest_scale = min(
             (key.highest_scale for key in keys if not isinstance(key, int)), default=np.inf
         )
-        self.site_ids = np.array([_SITE_IDS.setdefault(site, len(_SITE_IDS)) for site in sites], np.int64)
+        self.site_ids = _ids(sites)
         """Equal for equal sites of any circuits."""
         self._numbers = {str(site): number for number, site in enumerate(sites)}
         # What was last computed, after the stack's own rates, which tell it from any other stack.
         self._latest: tuple[object, np.ndarray] = None, np.empty(0)
         self._tangents = self._latest
+
+    def in_module(self, name: str) -> CircuitChannels:
+        named = copy.copy(self)
+        named.sites = [site._replace(module=name) for site in self.sites]
+        named.site_ids = _ids(named.sites)
+        return named
 
     def rates(self, noise: StackNoise) -> np.ndarray:
         """(variants, rates): the stack's own, then these channels'."""
@@ -128,7 +141,7 @@ class CircuitChannels:
             for label in own.protected or ():
                 if label in self._numbers:
                     row[self._numbers[label]] = 0
-                elif self._must_match and own.scale:
+                elif self._must_match and own.scale and (own.readout_error or not own.is_off):
                     raise InputError(
                         f"noise.protected names {label!r}, which is no noisy location of the circuit"
                     )

@@ -72,10 +72,18 @@ def check_rule(where: str, rule: Any, scale: float) -> None:
     channel.check(where, scale, dict(rule))
 
 
-def rule_matrix(where: str, rule: dict[str, Any], scale: float) -> np.ndarray:
+def rule_matrix(where: str, rule: dict[str, Any], scale: float, factor: float) -> np.ndarray:
+    """The transfer matrix at ``scale``, times the factor or as much of it as is physical."""
     channel = CHANNELS[rule["channel"]]
-    matrix = np.asarray(channel.scaled(scale, rule), float)
+    matrix = np.asarray(channel.scaled(scale * factor, rule), float)
     if channel.may_be_unphysical and kraus_operators(matrix) is None:
+        if factor > 1:
+            low, high = 1.0, factor
+            while high - low > 1e-10:
+                middle = (low + high) / 2
+                is_physical = kraus_operators(channel.scaled(scale * middle, rule)) is not None
+                low, high = (middle, high) if is_physical else (low, middle)
+            return channel.scaled(scale * low, rule)
         raise InputError(
             f"at noise.scale = {scale:g}, {where} ({rule['channel']}) is not a physical channel: its "
             "matrix's first row must be (1, 0, 0, 0), and it must be completely positive"

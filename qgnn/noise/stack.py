@@ -81,8 +81,8 @@ class StackNoise:
         structure = noises[0].structure
         if any(noise.structure != structure for noise in noises):
             raise InputError(
-                "stacked models may differ in rates, but not in their calibration, in whether they drift, "
-                "or in where noise.rules and readout errors act"
+                "stacked models may differ in rates, but not in their calibration, in whether they set drift or "
+                "protected, or in where noise.rules and readout errors act"
             )
         channels = telling = _by_channel([noise.matrices for noise in noises])
         if first_channel is not None:
@@ -135,7 +135,7 @@ class StackNoise:
     @cached_property
     def over_drift(self) -> tuple[StackNoise, np.ndarray]:
         """A stack with each member at each node of a quadrature in turn, and the nodes' weights."""
-        nodes, weights = quadrature(max(noise.drifting.spread for noise in self.noises))
+        nodes, weights = quadrature(max(noise.drifting.spread for noise in self.noises), bool(self.draws))
         factors = np.exp(np.outer([noise.drifting.spread for noise in self.noises], nodes)).ravel()
         every = self.times([noise for noise in self.noises for _ in nodes], factors.tolist())
         variants = np.add.outer(self.variants * len(nodes), np.arange(len(nodes))).ravel()

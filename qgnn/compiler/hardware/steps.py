@@ -77,16 +77,21 @@ class Outline:
                 self.channels.append(operation)
                 yield Step(BARRIER, wires, payload=len(self.channels) - 1)
             elif isinstance(operation, qml.Barrier):
-                if not operation.only_visual:
+                if not operation.only_visual and (wires or not operation.wires):
                     yield Step(BARRIER, wires or tuple(self._numbers.values()))
             elif isinstance(operation, qml.ops.MidMeasure | qml.ops.Conditional):
                 raise _refusal("a mid-circuit measurement")
+            elif isinstance(operation, qml.ops.Adjoint) and is_gate(operation):
+                # Or the transpiler would cancel the folds by which zero-noise extrapolation adds noise.
+                yield from (Step(BARRIER, wires), *self._written_out(operation, wires), Step(BARRIER, wires))
             elif is_gate(operation):
                 yield from self._written_out(operation, wires)
 
     def _written_out(self, gate: Operator, wires: tuple[int, ...]) -> Iterable[Step]:
         if isinstance(gate, qml.BasisState | qml.StatePrep) and not getattr(gate, "is_sparse", False):
             return self._steps(preparing_gates(gate))
+        if isinstance(gate, qml.ops.Adjoint) and gate.base.name in qml.ops.qubit.attributes.self_inverses:
+            return self._steps([gate.base])
         is_matrix = gate.data and not takes_angles(gate)
         if not is_matrix and (parts := decomposition(gate)) is not None:
             return self._steps(parts)

@@ -118,7 +118,15 @@ def _launch(batch: Batch, values: torch.Tensor, seeds: np.ndarray | None) -> tor
         batch.variants,
         batch.draws[int(is_back)],
     )
-    work = *given, batch.maps, *batch.choices, outputs if seeds is None else seeds, outputs, gradients, strays
+    work = (
+        *given,
+        batch.maps,
+        *batch.choices[:-1],
+        outputs if seeds is None else seeds,
+        outputs,
+        gradients,
+        strays,
+    )
     launching.launch(kernel, batch.dtype, kernel.vectors_needed(code, is_back), lanes, threads, work)
     if (
         not strays.max(initial=0) <= _MOST_STRAY[batch.dtype.itemsize] * batch.trajectories

@@ -88,9 +88,10 @@ class VectorPlan:
             self._latest = latest = rates.table, self._maps(rates.table), self._choices(rates.table)
         variants = np.broadcast_to(rates.rows, shape).flatten()
         draws = np.zeros((2, len(variants)), np.uint64) if rates.draws is None else rates.draws.reshape(2, -1)
-        return Batch(
-            self, variants, rates.trajectories if self.is_random else 1, draws, *latest[1:], rates.dtype
-        )
+        _, maps, choices = latest
+        # Undoing a weighted operator magnifies rounding.
+        dtype = rates.dtype if choices.are_unitary else np.dtype(np.float64)
+        return Batch(self, variants, rates.trajectories if self.is_random else 1, draws, maps, choices, dtype)
 
     def _matrices(self, channel: int, table: np.ndarray) -> np.ndarray:
         pattern = self._form.patterns[channel]

@@ -35,11 +35,13 @@ class Choices(NamedTuple):
     thresholds: np.ndarray
     is_identity: np.ndarray
     entries: np.ndarray
+    are_unitary: bool
 
 
 def choices_of(channels: Sequence[Sequence[np.ndarray]], variants: int) -> Choices:
     """From each channel's Kraus operators, for every variant or for all at once."""
     thresholds, identities, entries = [np.empty((variants, 0))], [np.empty((variants, 0), bool)], []
+    are_unitary = True
     for krauses in channels:
         drawn = [unravelled(kraus) for kraus in krauses]
         count = max(len(chances) for chances, _ in drawn)
@@ -50,6 +52,7 @@ def choices_of(channels: Sequence[Sequence[np.ndarray]], variants: int) -> Choic
         ]
         sums, operators = (np.array(parts * (variants // len(drawn))) for parts in zip(*padded, strict=True))
         thresholds.append(sums)
+        are_unitary &= np.allclose(operators @ operators.conj().mT, np.eye(operators.shape[-1]), atol=1e-6)
         identities.append(np.abs(operators - np.eye(operators.shape[-1])).max((2, 3)) < _NEGLIGIBLE)
         entries += [
             *np.stack([operators, np.linalg.inv(operators)], 2).reshape(variants, count, -1).swapaxes(0, 1)
@@ -60,6 +63,7 @@ def choices_of(channels: Sequence[Sequence[np.ndarray]], variants: int) -> Choic
         np.concatenate(thresholds, 1),
         np.concatenate(identities, 1),
         np.ascontiguousarray(np.concatenate([np.empty((variants, 0), complex), *entries], 1)),
+        are_unitary,
     )
 
 

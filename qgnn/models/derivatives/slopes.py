@@ -152,12 +152,19 @@ def _probed(model: torch.nn.Module, inputs: Any) -> tuple[torch.Tensor, list[Pro
     if isinstance(model, StackableModel):
         noise = replace(_separate(model.noise), probe=runs)
         return model.evaluate_members(all_parameters(model), inputs, None, noise), runs
+    layers = layers_of(model)
+    probes: dict[str, list[Probed]] = {name: [] for name in layers}
     with ExitStack() as lent:
-        for layer in layers_of(model).values():
+        for name, layer in layers.items():
             if not isinstance(layer.noise, Noise):
                 raise InputError("noisy locations are those of a qgnn.Noise, and a qml.NoiseModel has none")
-            lent.enter_context(layer.running_with(replace(_separate(layer.noise), probe=runs), None))
-        return model(inputs.collate() if isinstance(inputs, Molecules) else inputs), runs
+            lent.enter_context(layer.running_with(replace(_separate(layer.noise), probe=probes[name]), None))
+        outputs = model(inputs.collate() if isinstance(inputs, Molecules) else inputs)
+    for name, own in probes.items():
+        for run in own:
+            named = {channels: channels.in_module(name) for channels in set(run.channels) if len(layers) > 1}
+            runs.append(run._replace(channels=[named.get(channels, channels) for channels in run.channels]))
+    return outputs, runs
 
 
 @lru_cache(maxsize=16)

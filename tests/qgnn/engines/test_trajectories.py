@@ -28,6 +28,7 @@ NOISES = {name: Noise(name, 0.05) for name in rate_channels()} | {
     "rules": Noise(rules=RULES, readout_error=[0.02, 0.1]),
     "device": Noise(calibration=props("manila"), scale=4),
     "drift": Noise("bit_flip", 0.04, drift={"spread": 0.2, "correlation_time": 3}),
+    "drifting damping": Noise("amplitude_damping", 0.1, drift={"spread": 0.5, "correlation_time": 3}),
     "protected": Noise("bit_flip", 0.1, protected=["layer1/RY/0/beta/1"]),
 }
 
@@ -164,3 +165,10 @@ def test_a_gradient_that_rounding_has_spoilt_is_refused():
     outputs = layer_of(deep, 1, {}, Noise("amplitude_damping", 0.9), trajectories=8)(samples(1, 1))
     with pytest.raises(InputError, match="too strong"):
         outputs.backward()
+
+
+def test_a_variance_is_refused():
+    with pytest.raises(InputError, match="bias var"):
+        layer_of(lambda inputs: (qml.RX(inputs[..., 0], 0), qml.var(qml.Z(0)))[1], 1, {}, trajectories=2)(
+            samples(1, 1)
+        )

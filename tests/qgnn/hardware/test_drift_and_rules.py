@@ -142,3 +142,12 @@ def test_rules_against_written_out_gates(rule, after, backend):
 def test_bad_settings_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
         layer_of(turns, 1, {}, Noise(**settings))(ZERO)
+
+
+def test_a_kraus_rule_drifts_as_far_as_it_is_physical():
+    flip = {"channel": "kraus", "operators": [np.sqrt(0.7) * np.eye(2), np.sqrt(0.3) * np.eye(2)[::-1]]}
+    kraus, named = (
+        layer_of(turns, 1, {}, Noise(**own, drift=DRIFT)).eval()
+        for own in ({"rules": [flip]}, {"channel": "bit_flip", "beta": 0.3})
+    )
+    assert_same(kraus(ZERO), named(ZERO), 1e-8)

@@ -198,3 +198,19 @@ def dead_pair():
 def test_what_a_device_cannot_run_is_refused(settings, width, message):
     with pytest.raises(InputError, match=message):
         layer_of(chain(width), width, {}, Noise(**{"calibration": props("manila")} | settings))(samples(1, 1))
+
+
+def test_zero_noise_extrapolation_keeps_its_folds():
+    def circuit(inputs):
+        qml.RY(inputs[..., 0], 0)
+        qml.CNOT([0, 1])
+        return qml.expval(qml.Z(1))
+
+    qnode = qml.QNode(circuit, qml.device("default.qubit", wires=2))
+    mitigated = qml.noise.mitigate_with_zne(
+        qnode, [1, 3, 5], qml.noise.fold_global, qml.noise.richardson_extrapolate
+    )
+    layer = layer_of(mitigated, 2, {}, Noise(calibration=props("manila")))
+    assert [
+        placed.route.gate_counts["CNOT"] for placed in placed_circuits(layer, lambda: layer(samples(1, 1)))
+    ] == [1, 3, 5]

@@ -127,3 +127,23 @@ def test_error_probabilities():
     noise = Noise("phase_damping", 0.1, [RULES[0]], [0.01, 0.03], scale=2)
     (chances,) = error_probabilities(layer_of(circuit, 2, {}, noise), samples(1, 1))
     np.testing.assert_allclose(chances, [0.2, 0.2, 0.06 * 15 / 16, 0.04])
+
+
+def test_each_layer_of_a_network_has_its_own_columns():
+    def circuit(inputs):
+        qml.RX(inputs[..., 0], 0)
+        return [qml.expval(qml.Z(0))]
+
+    network = torch.nn.Sequential(*[layer_of(circuit, 1, {}, Noise("bit_flip", beta)) for beta in (0.1, 0.2)])
+    inputs = samples(3, 1).detach()
+    inner = 0.8 * inputs.cos()
+    assert_same(
+        qgnn.noise_jacobian(network, inputs),
+        torch.cat([0.12 * inner.sin() * inputs.cos(), -0.4 * inner.cos()], 1),
+    )
+    assert [site.module for site in qgnn.noise_locations(network, inputs)] == ["0", "1"]
+
+
+def test_protection_is_no_error_where_a_sweep_has_no_noise():
+    make, inputs = MODELS["regressor"]
+    assert_same(make(Noise(protected=["layer1/RX/0/beta/1"]))(inputs), make(None)(inputs))
