@@ -93,7 +93,11 @@ class QuantumModel(CheckpointedModel):
         if self.hparams["loss"] == "surrogate":
             losses = surrogate_losses(self, inputs, targets, rows)
         else:
-            losses = self.task.loss(self.outputs(inputs, rows), targets)
+            outputs = self.outputs(inputs, rows)
+            if self.circuit.trajectories and len([*self.parameters()]) > len([*self.circuit.parameters()]):
+                # A head's gradient holds the circuit's outputs, which must not share the error's draws.
+                outputs = self.outputs(inputs, rows).detach() + (outputs - outputs.detach())
+            losses = self.task.loss(outputs, targets)
         # Members share no parameter, so each gets the gradient of its own loss.
         loss = losses.sum()
         if not math.isfinite(loss.item()):

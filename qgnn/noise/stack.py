@@ -81,8 +81,8 @@ class StackNoise:
         structure = noises[0].structure
         if any(noise.structure != structure for noise in noises):
             raise InputError(
-                "stacked models may differ in rates, but not in their calibration, in whether they set drift or "
-                "protected, or in where noise.rules and readout errors act"
+                "stacked models may differ in rates, but not in their calibration, in whether they set "
+                "drift or protected, or in where noise.rules and readout errors act"
             )
         channels = telling = _by_channel([noise.matrices for noise in noises])
         if first_channel is not None:

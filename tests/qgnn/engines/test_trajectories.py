@@ -172,3 +172,13 @@ def test_a_variance_is_refused():
         layer_of(lambda inputs: (qml.RX(inputs[..., 0], 0), qml.var(qml.Z(0)))[1], 1, {}, trajectories=2)(
             samples(1, 1)
         )
+
+
+def test_the_gradient_of_a_models_head_is_unbiased():
+    inputs, gradients = samples(1, 2).detach().expand(20_000, -1), []
+    for count in (None, 1):
+        model = qgnn.HybridNetwork(n_features=2, n_qubits=2, n_layers=1, noise=Noise("bit_flip", 0.1))
+        model.circuit.trajectories = count
+        model.training_step((inputs, torch.zeros(len(inputs), dtype=torch.float64)), 0)["loss"].backward()
+        gradients.append(torch.cat([weight.grad.flatten() for weight in model.readout.parameters()]))
+    assert_same(*gradients, 0.02)
