@@ -18,8 +18,10 @@ from threadpoolctl import threadpool_limits
 
 from qgnn.errors import InputError
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _WAITING_FOR_EACH_WORKER = 2
+_FEWEST_SHARED = 4  # Fewer would not repay the start of the workers.
 _inherited: list[Callable] = []
 
 
@@ -41,17 +43,18 @@ def become_worker() -> None:
 def map_on_cores(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[tuple[Item, Result]]:
     """Each item with its result, in order, reading only a few ahead. The function must keep no state.
 
-    On Linux, a forked process for each of torch's threads shares the work, if there are over two items.
+    On Linux, a forked process for each of torch's threads shares the work, if there are over four items.
     """
     workers = min(torch.get_num_threads(), cpu_count())
     can_fork = workers > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon
     # The first runs here, so that the workers inherit whatever it compiles.
     yield from ((item, function(item)) for item in islice(items, 1 if can_fork else None))
-    ahead = list(islice(items, workers))
-    if len(ahead) < 2:
+    ahead = list(islice(items, max(workers, _FEWEST_SHARED)))
+    if len(ahead) < _FEWEST_SHARED:
         yield from ((item, function(item)) for item in ahead)
         return
-    pool = ProcessPoolExecutor(len(ahead), multiprocessing.get_context("fork"), _inherit, (function,))
+    workers = min(workers, len(ahead))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherit, (function,))
     submitted = ((item, pool.submit(_call, item)) for item in chain(ahead, items))
     try:
         waiting = deque(islice(submitted, _WAITING_FOR_EACH_WORKER * workers))
