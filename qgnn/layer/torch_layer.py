@@ -110,11 +110,11 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         self._stack_noise = StackNoise.of([Noise.of(value if self._noise_model is None else None)])
         self._is_lent = False
 
-    def hand_to_model(self, noise: Noise, seeds: Sequence[int]) -> None:
+    def hand_to_model(self, noise: StackNoise, seeds: Sequence[int]) -> None:
         """A qgnn model keeps the noise and shots of its members, so from now on they are not set here."""
-        self._in_model = False
-        self.noise, self.sampler = noise, self.sampler and ShotSampler(self.sampler.shots, seeds)
-        self._in_model, self._chance.seeds = True, tuple(seeds)
+        sampler, self._chance.seeds = self.sampler and ShotSampler(self.sampler.shots, seeds), tuple(seeds)
+        first = noise if len(seeds) == 1 else StackNoise.of([noise.first])
+        vars(self).update(_in_model=True, _noise_model=None, _stack_noise=first, sampler=sampler)
 
     def _check_own(self, setting: str, advice: str) -> None:
         if vars(self).get("_in_model"):

@@ -32,7 +32,7 @@ class StackableModel(pl.LightningModule):
     def set_members(self, seeds: Sequence[int], noises: Sequence[Noise], stacked: bool) -> None:
         self.seeds, self.noises, self.stacked = tuple(seeds), tuple(noises), stacked
         self.stack_noise = StackNoise.of(noises)
-        self.circuit.hand_to_model(noises[0], seeds)
+        self.circuit.hand_to_model(self.stack_noise, seeds)
         record_hyperparameters(self, {"seed": int(seeds[0]), "noise": noises[0].as_dict()})
 
     def with_members(

@@ -164,7 +164,8 @@ class Noise:
         """As ``matrices``, with a factor on the scale. A chance that would pass 1 is held there."""
         rules = [rule_matrix(where, rule, self.scale, factor) for where, rule in self._named_rules.items()]
         return rules + [
-            matrix_of(ReadoutError(*error), self.scale * factor) for error in self._readout_errors
+            matrix_of(ReadoutError(*error), self.scale * factor) if any(error) else np.eye(4)
+            for error in self._readout_errors
         ]
 
     @cached_property
@@ -219,6 +220,8 @@ _SETTINGS = [field.name for field in fields(Noise)]
 
 
 def _plain(value: Any) -> Any:
+    if value is None or type(value) in (str, float, int, bool):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

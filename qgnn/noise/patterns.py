@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 UNIT = -1
+_IDENTITY = np.eye(4).tobytes()
 
 
 class Entries(NamedTuple):
@@ -40,6 +41,8 @@ class Pattern(NamedTuple):
 def entries_of(matrices: np.ndarray) -> Entries | None:
     """The pattern of (variants, size, size), or None if all are the identity. Equal entries share a rate."""
     count, size, _ = matrices.shape
+    if matrices.tobytes() == _IDENTITY:  # as most readout errors are
+        return None
     numbers = {(0,) * count: None, (1,) * count: UNIT}
     entries = []
     for place, values in enumerate(map(tuple, matrices.reshape(count, -1).T.tolist())):

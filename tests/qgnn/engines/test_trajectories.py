@@ -127,7 +127,7 @@ def test_torch_threads_and_blocks_give_the_same_trajectories(name, small_blocks)
 def test_members_of_a_stack_draw_as_they_do_alone():
     noises, inputs = [Noise("amplitude_damping", beta) for beta in (0.1, 0.05, 0.02)], samples(4, 3)
     stacked = layer_with(None, 6)
-    stacked.hand_to_model(noises[0], [4, 5, 6])
+    stacked.hand_to_model(StackNoise.of(noises), [4, 5, 6])
     outputs = stacked.evaluate(
         {"weights": stacked.weights.expand(3, -1)}, inputs, None, StackNoise.of(noises)
     )
