@@ -80,6 +80,8 @@ class DataAwareModel(StackableModel):
         reader = SplitReader(source.serving(history) if isinstance(source, SplitDataModule) else source)
         if not (splits := reader.all_samples()):
             return
+        # A model that was only given its scaling has a history, but has met no rows.
+        is_new = history is None or (fitting and history.scaling and not history.rows)
         if history is None:
             history = reader.history()
             self._resize(self.sizes_for(splits), history.task)
@@ -91,12 +93,17 @@ class DataAwareModel(StackableModel):
         for split, samples in splits.items():
             self.check_fits(samples.inputs, partial(reader.origin, split))
         reader.check(history)
+        if is_new and "train" in splits:
+            self.standardise_by(reader)
         self.qgnn_history = history
 
     def start_from(self, reader: SplitReader) -> None:
         """Sets the starting values that depend on the training split."""
         if isinstance(last := getattr(self, self.stages[-1], None), Readout):
             last.start_at(self.task.start_bias(reader.targets("train").flatten(0, 1)))
+
+    def standardise_by(self, reader: SplitReader) -> None:
+        """Fits a stage that standardises the inputs to the training split, if the model has one."""
 
     def memory(self) -> dict[str, Any]:
         """What the model has taken from its data, as plain data and tensors."""

@@ -166,8 +166,7 @@ class HybridNetwork(QuantumModel):
         qnode = qml.QNode(function, qml.device("default.qubit", wires=wires))
         return circuit_layer(qnode, shapes, {**settings, "static": True}, rng), wires
 
-    def start_from(self, reader: SplitReader) -> None:
-        super().start_from(reader)
+    def standardise_by(self, reader: SplitReader) -> None:
         if isinstance(self.standardiser, Standardiser):
             inputs: Any = reader.all_samples()["train"].inputs
             self.standardiser.start_from(by_member(inputs, reader.rows("train"), 1))
