@@ -7,12 +7,17 @@ from typing import Any
 import pytorch_lightning as pl
 from pytorch_lightning.utilities.model_helpers import is_overridden
 
-from qgnn.data import SplitDataModule
+from qgnn.data import SPLITS, SplitDataModule
 from qgnn.models import QuantumModel
 from qgnn.runs.training.summary import measuring
 from qgnn.tasks.scoring import logged_name
 
-_RESERVED = {"format", "history", "logged", "scoring", "scaled", "target", "target_unit", "gamma", "run"}
+# Tables and reports give these a meaning, also where a summary lacks them.
+_RESERVED = {
+    *SPLITS,
+    *("format", "history", "logged", "scoring", "scaled", "target", "target_unit", "run", "controls"),
+    *("epochs", "g", "gamma", "s2", "routes", "circuit_columns"),
+}
 
 
 def logged_values(trainer: pl.Trainer) -> dict[str, float]:

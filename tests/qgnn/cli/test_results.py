@@ -25,6 +25,7 @@ class Talkative(Network):
     def training_step(self, batch, batch_idx):
         if self.training:
             self.log_dict({"train_loss": 7.0, "n_train": 8.0, "last_epoch": float(self.current_epoch)})
+            self.log_dict({"routes": 1.0, "test": 2.0})
             self.log("undefined", float("nan"), logger=False)
         return super().training_step(batch, batch_idx)
 
@@ -100,6 +101,7 @@ def test_logged_values_reach_the_summary_of_a_fit_and_of_a_sweeps_run(qgnn):
     inputs, targets = Points().test.tensors
     test_loss = (package.load(folder)(inputs)[:, 0] - targets).square().mean().item()
     expected = {"train_loss": 7, "logged_n_train": 8, "last_epoch": 2, "undefined": None}
+    expected |= {"logged_routes": 1, "logged_test": 2}
     expected |= {"test_loss": pytest.approx(test_loss), "val_loss": pytest.approx(summary["val_mse"])}
     for own in (summary, train_stack([config])[0].summary):
         assert {name: own[name] for name in own["logged"]} == expected
