@@ -13,17 +13,21 @@ PENALTIES = tuple(float(f"{10 ** (power / 2):.0e}") for power in range(-6, 9))
 _LOGISTIC_COSTS = (0.01, 0.1, 1, 10, 100)
 _SVM_COSTS, _SVM_WIDTHS = (0.1, 1, 10, 100), (0.1, 1)
 _ABSENT_LOGIT = -30.0
+# Tuning fits it some 240 times, and a fit costs at least rows² × features.
+_SVM_MOST_ROWS, _SVM_MOST_VALUES = 5000, 500_000
 
 
 class Control(NamedTuple):
     """A model whose ``candidates``, by the words for their settings, map (inputs, targets) to a predictor.
 
     Cross-validation chooses among them. One without ``uses_inputs`` reads only the number of rows.
+    ``refusal`` gives the reason not to fit it to these training inputs, or an empty string.
     """
 
     name: str
     candidates: Mapping[str, Callable[[Any, np.ndarray], Predictor]]
     uses_inputs: bool = True
+    refusal: Callable[[Any], str] = lambda inputs: ""
 
 
 def _fit_mean(inputs: Any, targets: np.ndarray) -> Predictor:
@@ -97,19 +101,30 @@ def _fit_svm(cost: float, width: float, inputs: Any, labels: np.ndarray) -> Pred
     return lambda new: factor * model.decision_function(new)
 
 
+def _too_large_for_svm(inputs: Any) -> str:
+    """It is left out whole: fitted to a sample of the rows, it would flatter the model beside it."""
+    if inputs.shape[0] <= _SVM_MOST_ROWS and inputs.size <= _SVM_MOST_VALUES:
+        return ""
+    return f"too slow beyond {_SVM_MOST_ROWS:,} training rows or {_SVM_MOST_VALUES:,} values"
+
+
 def classifiers(classes: int) -> tuple[Control, ...]:
     """The majority class, logistic regression and an SVM with an RBF kernel. All give logits."""
-    logistic = {f"C {cost:g}": partial(_fit_logistic, cost) for cost in _LOGISTIC_COSTS}
+
+    def classifier(fit: Callable[..., Predictor], *settings: float) -> Callable[..., Predictor]:
+        return partial(_fit_classifier, partial(fit, *settings), classes)
+
+    logistic = {f"C {cost:g}": classifier(_fit_logistic, cost) for cost in _LOGISTIC_COSTS}
     svm = {
-        f"C {cost:g}, gamma {width:g} × usual": partial(_fit_svm, cost, width)
+        f"C {cost:g}, gamma {width:g} × usual": classifier(_fit_svm, cost, width)
         for cost in _SVM_COSTS
         for width in _SVM_WIDTHS
     }
-    fitted = (
-        Control(name, {words: partial(_fit_classifier, fit, classes) for words, fit in fits.items()})
-        for name, fits in (("Logistic regression", logistic), ("SVM", svm))
+    return (
+        Control("Majority class", {"": partial(_fit_frequencies, classes)}, uses_inputs=False),
+        Control("Logistic regression", logistic),
+        Control("SVM", svm, refusal=_too_large_for_svm),
     )
-    return Control("Majority class", {"": partial(_fit_frequencies, classes)}, uses_inputs=False), *fitted
 
 
 TRAINING_MEAN = Control("Training mean", {"": _fit_mean}, uses_inputs=False)

@@ -1,12 +1,14 @@
 """A sweep's result in sentences: each curve's best point, and the controls that match it."""
 
-from qgnn.studies.report.curves import Curve, Curves
+import numpy as np
+from scipy.special import stdtrit
+
+from qgnn.studies.report.curves import Curve, Curves, summaries_of
 from qgnn.studies.report.findings import mean, optimum
 from qgnn.studies.settings import spoken
-from qgnn.studies.validation.entries import against_controls, better_than
+from qgnn.studies.validation.entries import against_controls, better_than, unscored
 
 _MOST_LINES, _MOST_METRICS = 6, 4
-_STANDARD_ERRORS = 2
 
 
 def best_points(curves: Curves) -> list[str]:
@@ -29,7 +31,8 @@ def headline(curves: Curves) -> list[str]:
         )
     if not all(optimum(curve).controls for curve in tested):
         lines.append("Controls are missing, so a classical model may well do better.")
-    return lines
+    controls = [control for curve in tested for control in curve.controls()]
+    return lines + unscored(summaries_of(controls))
 
 
 def _line(curve: Curve) -> str:
@@ -45,9 +48,10 @@ def _line(curve: Curve) -> str:
         text += ": noise does not help"
     elif curve.starts_at_zero and best.gain.fraction > 0:
         text += f", against {mean(curve.values('test'))[0]:.4g} at {axis.symbol} = 0"
-        if len(curve.summaries) == 1:
+        seeds = np.isfinite(best.scores - curve.values("test")[:, 0]).sum()
+        if seeds == 1:
             text += ", from a single seed"
-        elif not best.gain.fraction > _STANDARD_ERRORS * best.gain.error:
+        elif not best.gain.fraction > stdtrit(seeds - 1, 0.975) * best.gain.error:
             text += ", a difference that the seeds alone could make"
     rivals = f" {against_controls(metric, best.score, best.controls)}" if best.controls else ""
     return f"{text}.{rivals}"

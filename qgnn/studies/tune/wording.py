@@ -9,7 +9,7 @@ from qgnn.studies.report.page import Table, cell
 from qgnn.studies.settings import spoken
 from qgnn.studies.tune.study import DEVICE, MIN_GAIN, Choice, Result, chosen
 from qgnn.studies.validation.cross_validation import Scan
-from qgnn.studies.validation.entries import Entry, against_controls, entry
+from qgnn.studies.validation.entries import Entry, against_controls, entry, unscored
 
 
 def answer(choice: Choice) -> list[str]:
@@ -88,7 +88,8 @@ def verdict(result: Result) -> list[str]:
         change = f", against {noiseless:.4g} without noise" if is_noisy else ""
         rivals = f" {against_controls(metric, tuned, scored)}" if scored else ""
         sentences.append(f"The tuned model's test {spoken(metric)} is {tuned:.4g}{change}.{rivals}")
-    return sentences or ["The data has no test split, so there is no test score."]
+    sentences = sentences or ["The data has no test split, so there is no test score."]
+    return sentences + unscored(result.controls)
 
 
 def failures(result: Result) -> list[str]:

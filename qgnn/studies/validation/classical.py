@@ -1,6 +1,6 @@
 """Fitting a task's classical controls, on a table's features or on Morgan count fingerprints."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,15 +23,17 @@ def classical_controls(
     splits = {"train": train} | ({"test": test} if test else {})
     features = {name: _features(one.inputs) for name, one in splits.items()}
 
-    def held_out(fit: Any, part: Partition) -> list[float]:
+    def held_out(fits: Iterable[Any], part: Partition) -> Iterator[list[float]]:
         own = part.rescaled(train)
         x, y = features["train"] if on_molecules else _features(own.inputs), _array(own.targets)
-        predictions = fit(x[part.kept], y[part.kept])(x[part.held_out])
-        scores = task.evaluate(predictions, y[part.held_out], part.scaling)
-        return [task.rescaled(scores, one, part.scaling, train.scaling) for one in task.metrics]
+        for fit in fits:
+            predictions = fit(x[part.kept], y[part.kept])(x[part.held_out])
+            scores = task.evaluate(predictions, y[part.held_out], part.scaling)
+            yield [task.rescaled(scores, one, part.scaling, train.scaling) for one in task.metrics]
 
     def tuned(name: str, candidates: Mapping[str, Any]) -> Entry:
-        means = [shares(parts) @ [held_out(fit, part) for part in parts] for fit in candidates.values()]
+        by_fold = [[*held_out(candidates.values(), part)] for part in parts]
+        means = [shares(parts) @ own for own in zip(*by_fold, strict=True)]
         best = best_of(metric, [own[task.metrics.index(metric)] for own in means])
         setting, fit = list(candidates.items())[best]
         predict, summary = fit(features["train"], _array(train.targets)), dict[str, float]()
@@ -41,10 +43,11 @@ def classical_controls(
         cv = {one.name: score for one, score in zip(task.metrics, means[best], strict=True)}
         return entry(name, setting, task.metrics, cv, [summary])
 
-    for name, candidates, uses_inputs in task.controls:
+    for name, candidates, uses_inputs, refusal in task.controls:
         name += " on Morgan fingerprints" * (on_molecules and uses_inputs)
-        if uses_inputs and not all(x.shape[1] for x in features.values()):
-            yield entry(name, "needs each molecule's SMILES", task.metrics)
+        is_blind = uses_inputs and not all(x.shape[1] for x in features.values())
+        if reason := "needs each molecule's SMILES" if is_blind else refusal(features["train"]):
+            yield entry(name, reason, task.metrics)
             continue
         try:
             yield tuned(name, candidates)

@@ -1,7 +1,7 @@
 """A model's or a control's row in a comparison, as sweep.json and tune.json hold it, and who wins."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,13 @@ def entry(
         scores[key] = float(np.mean([fit.get(key, math.nan) for fit in fits])) if fits else math.nan
     known = {key: float(score) if math.isfinite(score) else None for key, score in scores.items()}
     return {"name": name, "setting": setting, **known}
+
+
+def unscored(entries: Iterable[Mapping[str, Any]]) -> list[str]:
+    """A sentence for each control that has no score, since it might have been the best."""
+    lacking = (one for one in entries if not any(isinstance(value, float) for value in one.values()))
+    reasons = {one["name"]: one["setting"] for one in lacking}
+    return [f"Left out of the comparison: {name} ({reason})." for name, reason in reasons.items()]
 
 
 def better_than(metric: Metric, score: float, controls: Scores) -> list[str]:

@@ -15,12 +15,16 @@ from sklearn.preprocessing import StandardScaler
 import qgnn
 from datamodules import TableDataModule
 from qgnn.cli import main
+from qgnn.data import Samples
 from qgnn.runs import build_datamodule, load_config, train_stack
 from qgnn.studies.data.folds import Fold, partitions
 from qgnn.studies.sweep.engine import run_sweeps
 from qgnn.studies.sweep.results import load_controls
 from qgnn.studies.sweep.spec import Sweep
 from qgnn.studies.validation import controls
+from qgnn.studies.validation.classical import classical_controls
+from qgnn.studies.validation.entries import unscored
+from qgnn.tasks import Classification
 from tests.projects import forget_imports_from
 from tests.qgnn.studies.small import BETA, SEED
 
@@ -123,6 +127,26 @@ def test_a_hybrid_classifiers_sweep_has_its_four_controls():
     figures = qgnn.report_figures("out")
     assert [ax.get_ylabel() for ax in figures["metrics"].axes] == ["Test AUC", "Test cross-entropy"]
     assert {"SVM", bare["name"]} < {line.get_label() for line in figures["errors"].axes[1].lines}
+
+
+@pytest.mark.parametrize("shape", [(5001, 2), (1000, 501)])
+def test_a_large_table_gets_no_svm_and_says_so(shape):
+    inputs = torch.from_numpy(np.random.default_rng(0).normal(size=shape))
+    train = Samples(inputs, (inputs[:, 0] > 0).long(), task=Classification(("no", "yes")))
+    parts = partitions(train, [Fold(2, 0, 0)])
+    _, logistic, svm = entries = [*classical_controls(train, None, parts, train.task.scoring.primary)]
+    assert logistic["train_accuracy"] > 0.9 and svm["train_accuracy"] is None
+    [sentence] = unscored(entries)
+    assert "SVM (too slow beyond 5,000 training rows or 500,000 values)" in sentence
+
+
+def test_a_hybrid_that_is_given_its_scaling_still_standardises():
+    data = TableDataModule("iris.csv", "a", ["b", "c"])
+    (first := qgnn.HybridNetwork(n_qubits=2)).adapt(data)
+    (again := qgnn.HybridNetwork(**first.hparams)).adapt(data)
+    inputs = data.samples("train").inputs
+    for model in (first, again):
+        torch.testing.assert_close(model.standardiser.mean.data, inputs.mean(0))
 
 
 def test_a_classifier_is_tuned_by_cross_entropy_unless_told_otherwise(capsys):

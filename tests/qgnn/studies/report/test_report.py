@@ -151,6 +151,20 @@ def test_a_gain_within_the_seeds_spread_is_called_so_and_few_seeds_give_no_inter
         assert ("±" in str(table.rows[0][table.columns.index("Better by")])) == has_interval
 
 
+def test_a_gain_of_three_standard_errors_is_clear_from_six_seeds_but_not_from_three():
+    for drops, is_clear in (((1, 2, 3), False), ((0, 0, 1, 1, 2, 1.5), True)):
+        grid = {BETA: [0, 0.1], SEED: range(len(drops))}
+        runs = runs_of(grid, lambda given, drops=drops: {"test_mse": 1 - given[BETA] * drops[given[SEED]]})
+        assert ("the seeds alone could make" not in said(runs)) == is_clear
+
+
+def test_the_headline_names_a_control_that_has_no_score():
+    runs = runs_of({BETA: [0, 0.1]}, lambda given: {"test_mse": 0.4 - given[BETA]})
+    absent = {"name": "SVM", "setting": "too slow", "test_mse": None, "grid": {}}
+    text = said(runs, controls=[RIDGE | {"test_mse": 0.35}, absent])
+    assert text.count("Left out") == 1 and "Left out of the comparison: SVM (too slow)." in text
+
+
 def test_each_curve_meets_the_controls_of_its_own_data():
     size, split = "data.n_train", "data.split_seed"
     runs = runs_of({size: [80, 160], split: [0, 1], BETA: [0, 0.1]}, lambda given: {"test_mse": 1.0})
