@@ -13,6 +13,14 @@ from qgnn.errors import InputError
 from qgnn.models.base import QuantumModel
 
 Model = TypeVar("Model", bound=QuantumModel)
+_DROPOUTS = (
+    torch.nn.Dropout,
+    torch.nn.Dropout1d,
+    torch.nn.Dropout2d,
+    torch.nn.Dropout3d,
+    torch.nn.AlphaDropout,
+    torch.nn.FeatureAlphaDropout,
+)
 
 
 class CannotStack(InputError):
@@ -33,11 +41,16 @@ def stack(models: Sequence[Model]) -> Model:
 
 
 def stack_on(models: Sequence[Model], datamodule: pl.LightningDataModule) -> Model:
-    """``stack``, once each model has adapted to its own part of a datamodule that is set up."""
+    """``stack``, once each model has adapted to its own part of a datamodule that is set up.
+
+    Each member must train as it would alone, so models with dropout raise ``CannotStack``.
+    """
     for index, model in enumerate(models):
         own = datamodule.of_members([index]) if isinstance(datamodule, SplitDataModule) else datamodule
         with isolate_rng(include_cuda=False):  # a stage that is resized starts as it would alone
             model.adapt(own)
+    if any(isinstance(module, _DROPOUTS) and module.p for module in models[0].modules()):
+        raise CannotStack("in a stack, dropout would draw other masks than in each model's own fit")
     return _stack(models, {"seed", "noise", "scaling"})
 
 

@@ -27,8 +27,8 @@ def circuit(inputs, turns):
 
 
 class Encoder(torch.nn.Sequential):
-    def __init__(self, features, angles, norm=False):
-        super().__init__(torch.nn.Linear(features, angles), torch.nn.Sigmoid())
+    def __init__(self, features, angles, norm=False, dropout=0.0):
+        super().__init__(torch.nn.Linear(features, angles), torch.nn.Dropout(dropout), torch.nn.Sigmoid())
         if norm:
             self.append(torch.nn.BatchNorm1d(angles))
 """
@@ -144,6 +144,7 @@ def test_without_its_circuit_it_is_the_two_layers_from_the_same_start(table):
         {"model.encoder": "mlp", "model.standardise": False, "model.loss": "surrogate", "model.n_qubits": 2},
         FLAGS,
         FLAGS | {"model.encoder_args": {"norm": True}},
+        FLAGS | {"model.encoder_args": {"dropout": 0.3}},
     ],
 )
 def test_each_member_of_a_stack_ends_as_its_own_fit(table, settings):
