@@ -90,7 +90,9 @@ class Prepared:
         try:
             return exact or Choice(PAULI, PAULI.prepare(circuit, form))
         except TooLargeError as error:
-            raise InputError(f"{error}; {_ADVICE}" if self._is_noisy else str(error)) from None
+            raise InputError(
+                f"{error}; {_ADVICE}" if self._is_noisy and not form.structure.is_separate else str(error)
+            ) from None
 
     def _exact(self, most_seconds: float) -> Choice | None:
         with suppress(TooLargeError, UnfitError):

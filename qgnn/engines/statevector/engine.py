@@ -20,6 +20,7 @@ from qgnn.errors import InputError
 from qgnn.internals.of_torch import has_storage
 from qgnn.noise.stack import NoiseForm
 
+_TASKS_THAT_TELL = 8
 _SECONDS_WORTH_THREADS = 5e-5
 # The squared distance from the initial state at which undoing a circuit may end, by the bytes of a number.
 _MOST_STRAY = {8: 1e-12, 4: 1e-5}
@@ -128,7 +129,10 @@ def _launch(batch: Batch, values: torch.Tensor, seeds: np.ndarray | None) -> tor
         strays,
     )
     launching.launch(kernel, batch.dtype, kernel.vectors_needed(code, is_back), lanes, threads, work)
-    if (
+    if not is_back:
+        if plan.is_random and tasks >= _TASKS_THAT_TELL:
+            plan.warn_if_uneven(strays.sum() / tasks)
+    elif (
         not strays.max(initial=0) <= _MOST_STRAY[batch.dtype.itemsize] * batch.trajectories
         and values.isfinite().all()
     ):

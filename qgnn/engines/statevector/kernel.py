@@ -35,10 +35,10 @@ def run_in_threads(memories: np.ndarray, width: tuple, work: tuple) -> None:
 def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
     """Takes jobs until none is left, and adds up each one's trajectories.
 
-    Adds to ``outputs`` (jobs, outputs) unless it is empty. Unless ``gradients`` (jobs, values) is empty,
-    adds to it the derivative of Σ seeds · outputs, and to ``strays`` (jobs,) the squared distance from the
-    initial state at which undoing ended. ``settings`` are the trajectories of a job, then where its initial
-    amplitudes lie among its values, and their number.
+    If ``gradients`` (jobs, values) is empty, adds to ``outputs`` (jobs, outputs), and to ``strays`` (jobs,)
+    the squared distance of each trajectory's weight from 1. Otherwise adds to ``gradients`` the derivative
+    of Σ seeds · outputs, and to ``strays`` the squared distance from the initial state at which undoing
+    ended. ``settings`` are the trajectories of a job, then the place and number of its initial amplitudes.
     """
     ticket, code, factors, settings, values, variants, draws, maps = work[:8]
     firsts, places, thresholds, is_identity, entries, seeds, outputs, gradients, strays = work[8:]
@@ -97,6 +97,9 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
                 elif len(outputs):
                     _measure(plan, operation, state, table, room, lanes, group, outputs)
             if not len(gradients):
+                room[0] = passes.squared_norm(state, size)
+                for lane in range(used):
+                    strays[jobs[lane]] += (as_numbers(room)[lane] - 1) ** 2
                 continue
 
             clear(adjoint, size)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,10 @@ from qgnn.noise.stack import NoiseForm
 _BLOCK_BITS, _LONE_BLOCK_BITS = 11, 14
 # On one core, for one lane with its gradient.
 _SECONDS_AN_AMPLITUDE, _SECONDS_A_FACTOR = 1e-9, 3e-8
+# Weights that have nearly all died away have a variance of nearly 1.
+_WIDEST_VARIANCE = 0.75
+
+logger = logging.getLogger(__name__)
 
 
 class Batch(NamedTuple):
@@ -52,6 +57,7 @@ class VectorPlan:
         self.order = [*prepared[::-1], *(wire for wire in range(self.width) if wire not in prepared)]
         self.amplitudes = 2 ** len(prepared) if prepared else 0
         self.outputs = sum(len(step.outputs) for step in self.steps.steps if isinstance(step, Measure))
+        self._has_warned = False
         self._staged: dict[bool, Staged] = {}
         self._latest: tuple[object, np.ndarray, Choices] | None = None
 
@@ -92,6 +98,16 @@ class VectorPlan:
         # Undoing a weighted operator magnifies rounding.
         dtype = rates.dtype if choices.are_unitary else np.dtype(np.float64)
         return Batch(self, variants, rates.trajectories if self.is_random else 1, draws, maps, choices, dtype)
+
+    def warn_if_uneven(self, variance: float) -> None:
+        """Of the weights, whose mean is 1. When it is large, rare trajectories carry the answer."""
+        if variance > _WIDEST_VARIANCE and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "Damping makes the trajectories' weights uneven (variance %.2g), so results may be far off, "
+                "by more than their standard errors show. Use many more trajectories, or the exact engine",
+                variance,
+            )
 
     def _matrices(self, channel: int, table: np.ndarray) -> np.ndarray:
         pattern = self._form.patterns[channel]

@@ -182,3 +182,18 @@ def test_the_gradient_of_a_models_head_is_unbiased():
         model.training_step((inputs, torch.zeros(len(inputs), dtype=torch.float64)), 0)["loss"].backward()
         gradients.append(torch.cat([weight.grad.flatten() for weight in model.readout.parameters()]))
     assert_same(*gradients, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("channel", "beta", "warns"),
+    [("amplitude_damping", 0.3, True), ("amplitude_damping", 0.01, False), ("bit_flip", 0.3, False)],
+)
+def test_uneven_weights_are_announced_once(channel, beta, warns, caplog):
+    def deep(inputs, weights):
+        qml.StronglyEntanglingLayers(weights, range(5))
+        return qml.expval(qml.Z(0))
+
+    layer = layer_of(deep, 5, {"weights": (5, 5, 3)}, Noise(channel, beta), trajectories=32)
+    for _ in range(2):
+        layer(samples(1, 1))
+    assert caplog.text.count("uneven") == warns
