@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from qgnn.studies.noise_labels import CALIBRATION, NOISE_BLOCKS
 from qgnn.tasks import Metric
 
 NOISE = "model.noise."
 BETA, CHANNEL, SEED, SIGMA = "model.noise.beta", "model.noise.channel", "model.seed", "programming.sigma"
+SCALE = "model.noise.scale"
 _SYMBOLS = {BETA: "β", SIGMA: "σ"}
 _LABELS = {
     BETA: "Noise rate β",
     SIGMA: "Programming strength σ",
-    "model.noise.scale": "Noise scale",
+    SCALE: "Noise scale",
     "model.noise.readout_error": "Readout error",
 }
 
@@ -59,7 +61,8 @@ def describe(settings: Mapping[str, Any]) -> str:
     parts = []
     for (key, value), ending in zip(settings.items(), endings, strict=True):
         name = Axis(key).symbol if Axis(key).is_noise or endings.count(ending) > 1 else ending
-        parts.append(value_text(key, value) if key == CHANNEL else f"{name} = {value_text(key, value)}")
+        is_name = key in (CHANNEL, CALIBRATION, *NOISE_BLOCKS) and isinstance(value, str) and value != "none"
+        parts.append(value_text(key, value) if is_name else f"{name} = {value_text(key, value)}")
     return ", ".join(parts)
 
 
@@ -75,6 +78,8 @@ def short_key(key: str) -> str:
 
 def flatten(node: Any, key: str = "") -> dict[str, Any]:
     """Dotted keys as users write them: without ``init_args``, and with the rules of a list by number."""
+    if key.endswith("noise.calibration") and isinstance(node, Mapping):
+        node = node.get("name", "device")  # its figures are not settings
     if isinstance(node, list) and node and isinstance(node[0], Mapping):
         node = dict(enumerate(node))
     if not isinstance(node, Mapping) or (key and not node):

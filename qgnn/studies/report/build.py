@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from qgnn.errors import InputError
-from qgnn.studies.report import drawings, tables
-from qgnn.studies.report.curves import Curves, arrange, group, summaries_of
+from qgnn.studies.report import drawings, findings, tables
+from qgnn.studies.report.curves import Curves, arrange, group, summaries_of, swept_values
 from qgnn.studies.report.drawings import Drawing
 from qgnn.studies.report.headline import headline
 from qgnn.studies.report.page import Block, Notice, Picture, Section, write_page
 from qgnn.studies.report.style import MARKERS, compose
-from qgnn.studies.settings import CHANNEL, SIGMA, describe, flatten, is_seed, is_squared_error, spoken
+from qgnn.studies.settings import CHANNEL, SIGMA, describe, is_seed, is_squared_error, spoken
 from qgnn.studies.sweep.results import Run, count_runs, load_controls, load_runs
 from qgnn.studies.validation.entries import Entry
 from qgnn.tasks import scoring_of
@@ -24,6 +24,14 @@ REPORT = "report.html"
 MOST_SERIES = len(MARKERS)
 MOST_FACETS = 8
 _UNTESTED = "These runs have no test score."
+_EXTENDED = (
+    "The theory describes one channel at one rate. For other noise, s₂ comes from each location's own chance "
+    "of an error. That extends the theory, and the table under Complexity tests it."
+)
+_NO_THEORY = (
+    "The theory describes one channel at one rate. Other noise gets no theory curves unless its axis starts "
+    "from no noise at all."
+)
 _ABOUT_CONTROLS = (
     "On the runs' own splits. A setting is chosen by cross-validation within the training set, which gives "
     "the held-out score."
@@ -74,7 +82,7 @@ def compose_report(
     by_metrics = defaultdict(list)
     for run in runs:
         by_metrics[scoring_of(run.summary).metrics].append(run)
-    keys = dict.fromkeys(key for run in runs for key in flatten(run.settings))
+    keys = dict.fromkeys(key for own in swept_values(runs) for key in own)
     lines, repeats = [], 1
     sections: list[Section] = []
     for number, own in enumerate(by_metrics.values(), 1):
@@ -97,9 +105,12 @@ def _sections(curves: Curves, suffix: str) -> dict[str, Sequence[Block]]:
     programmed = axis.is_noise and SIGMA in curves[0].settings
     drawn = _least_programmed(curves) if programmed else curves
     facets, notices = _facets(drawn), []
-    if axis.is_noise and not all(np.isfinite(curve.rates).all() for curve in curves):
-        notices.append("The theory describes one channel at one rate. Other noise gets no theory curves.")
-    elif axis.is_noise and not is_squared_error(scoring.gap):
+    others = [curve for curve in curves if axis.is_noise and not np.isfinite(curve.rates).all()]
+    if any(map(findings.extends_theory, others)):
+        notices.append(_EXTENDED)
+    if not all(map(findings.extends_theory, others)):
+        notices.append(_NO_THEORY)
+    if axis.is_noise and not is_squared_error(scoring.gap):
         notices.append("The theory is derived for squared error. Here s₂ is drawn only for comparison.")
     if len(facets) > MOST_FACETS:
         notices.append(f"Only {MOST_FACETS} of {len(facets)} groups of curves are drawn; tables show all.")

@@ -10,7 +10,18 @@ from typing import Any, Self
 import numpy as np
 
 from qgnn.noise import Noise
-from qgnn.studies.settings import CHANNEL, SIGMA, Axis, describe, flatten, is_seed, value_text
+from qgnn.studies.noise_labels import CALIBRATION, NOISE_BLOCKS, noise_labels
+from qgnn.studies.settings import (
+    BETA,
+    CHANNEL,
+    SIGMA,
+    Axis,
+    describe,
+    flatten,
+    is_seed,
+    short_key,
+    value_text,
+)
 from qgnn.studies.sweep.results import Run
 from qgnn.studies.validation.entries import Entry
 from qgnn.tasks import Scoring, scoring_of
@@ -104,8 +115,9 @@ def arrange(runs: Sequence[Run], controls: Sequence[Entry] = ()) -> list[Curve]:
 
     The axis is the number of ``model.noise`` with the most swept values, else σ, else any other key.
     """
-    settings = [flatten(run.config) | flatten(run.settings) for run in runs]
-    swept = dict.fromkeys(key for run in runs for key in flatten(run.settings) if key not in _ONLY_MEASURES)
+    grid = swept_values(runs)
+    settings = [flatten(run.config) | own for run, own in zip(runs, grid, strict=True)]
+    swept = dict.fromkeys(key for own in grid for key in own if key not in _ONLY_MEASURES)
     levels = {key: {_token(given.get(key)): given.get(key) for given in settings} for key in swept}
     varied = [key for key in swept if len(levels[key]) > 1]
     seeds = [key for key in varied if is_seed(key)]
@@ -128,11 +140,51 @@ def arrange(runs: Sequence[Run], controls: Sequence[Entry] = ()) -> list[Curve]:
         xs, own = sorted(rates), {key: given.get(key) for key in others}
         channel = given.get(CHANNEL) if axis.key != CHANNEL and isinstance(given.get(CHANNEL), str) else None
         along = np.array([rates[x] for x in xs])
-        label = describe(own or ({CHANNEL: channel} if channel and np.isfinite(along).all() else {}))
+        label = _label(own) or describe({CHANNEL: channel} if channel and np.isfinite(along).all() else {})
         summaries = [[row.get(x, {}) for x in xs] for row in rows.values()]
         label, scoring = label or "all runs", scoring_of(run.summary)
         curves.append(Curve(label, own, channel, axis, np.array(xs), along, scoring, summaries))
+    if len(curves) > 1 and not all(np.isfinite(curve.rates).all() for curve in curves):
+        return [replace(curve, channel=None) for curve in curves]  # a channel's colour would mislead
     return curves
+
+
+def swept_values(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    """Each run's grid values by dotted key. Noise blocks that differ in more than rates become labels."""
+    grid = [{short_key(key): value for key, value in run.settings.items()} for run in runs]
+    for key in NOISE_BLOCKS:
+        having = [own for own in grid if key in own]
+        # What is swept by itself is not part of the block.
+        blocks = [_without(own[key], [name.removeprefix(f"{key}.") for name in own]) for own in having]
+        if len({_shape(key, block) for block in blocks}) > 1:
+            for own, label in zip(having, noise_labels(key, blocks), strict=True):
+                own[key] = label
+    return [flatten(own) for own in grid]
+
+
+def _without(block: Any, names: Sequence[str]) -> Any:
+    return (
+        {key: item for key, item in block.items() if key not in names} if isinstance(block, dict) else block
+    )
+
+
+def _shape(key: str, block: Any) -> str:
+    leaves = flatten(block, key)
+    return _token(
+        {name: leaf if np.isnan(_number(leaf)) and name != CHANNEL else 0 for name, leaf in leaves.items()}
+    )
+
+
+def _label(settings: Mapping[str, Any]) -> str:
+    """Where kinds of noise are compared, it names only those that these runs have."""
+    if not settings.keys() & {CALIBRATION, *NOISE_BLOCKS}:
+        return describe(settings)
+    present = {
+        key: value
+        for key, value in settings.items()
+        if value not in (None, "none") and (key, value) != (BETA, 0)
+    }
+    return describe(present or settings)
 
 
 def summaries_of(curves: Curves) -> list[Summary]:

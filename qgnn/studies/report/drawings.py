@@ -53,6 +53,8 @@ def complexity(curves: Curves) -> Drawing:
         drawn.append(panels.measurement(curves, name))
         if any(findings.collapse(curve, name) for curve in curves):
             drawn.append(panels.collapse(curves, name))
+    if any(findings.extends_theory(curve) and findings.collapse(curve) for curve in curves):
+        drawn.append(panels.against_own_purity(curves))
     circuits = [curve for curve in curves if curve.has("d_eff_circuit")]
     if not all(
         np.allclose(one.values("d_eff_circuit"), one.values("d_eff"), equal_nan=True) for one in circuits

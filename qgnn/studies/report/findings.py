@@ -15,6 +15,7 @@ FLAT_ABOVE, COLLAPSED_BELOW = 0.9, 0.1  # regimes of the mean γ, as fractions o
 THEORY_LIMIT = 0.5
 # Of two equally good points, five seeds all favour the same one 6% of the time: too often for a 95% interval.
 SEEDS_FOR_INTERVAL = 6
+ON_DIAGONAL = 0.1  # the root mean square distance within which a curve follows s₂
 _RESAMPLES = 2000
 
 
@@ -115,29 +116,70 @@ class Collapse:
         """From the diagonal, in root mean square."""
         return float(np.sqrt(np.mean((mean(self.values) - self.purity) ** 2)))
 
+    @property
+    def is_close(self) -> bool:
+        """At its floor of 1, g_eff makes s₂ so flat that it fits a dimension that the noise leaves alone."""
+        return self.distance <= ON_DIAGONAL and self.g_eff > 1
+
 
 def follows_theory(curve: Curve) -> bool:
     """Whether the noise is one channel at one rate, and the axis moves that rate."""
     return curve.axis.is_noise and bool(np.ptp(curve.rates) > 0)
 
 
-def collapse(curve: Curve, name: str = "d_eff") -> Collapse | None:
-    """None for noise that the theory does not describe, or without both noiseless and noisy measurements."""
-    values = normalised(curve, name)
-    if values is None or not follows_theory(curve):
+def own_purity(curve: Curve) -> Floats:
+    """(points,) s₂ from the locations' own chances of an error, with nothing fitted. NaN where unknown."""
+    purity, g = mean(curve.values("s2")), mean(curve.values("g"))
+    uniform = np.isnan(purity) & np.isfinite(curve.rates + g)
+    purity[uniform] = theory.purity(curve.rates[uniform], g[uniform])
+    return np.where(curve.rates == 0, 1.0, purity)
+
+
+def extends_theory(curve: Curve) -> bool:
+    """Whether the axis rises from no noise at all to a noise that is not uniform, but has an s₂."""
+    if np.isfinite(curve.rates).all() or not curve.starts_at_zero:
+        return False
+    purity = own_purity(curve)
+    return bool(np.isclose(purity[0], 1, rtol=0, atol=1e-9) and (purity < 1 - 1e-9).any())
+
+
+def equivalent_rates(curve: Curve) -> Floats:
+    """(points,) the one rate that gives g locations the noise's own s₂. NaN where there is none."""
+    if follows_theory(curve):
+        return curve.rates
+    purity, rates = own_purity(curve), np.full(len(curve.x), np.nan)
+    if extends_theory(curve) and (g := locations(curve)) > 0:
+        known = np.isfinite(purity)
+        rates[known] = theory.beta_at_purity(np.minimum(purity[known], 1), g)
+        rates[0] = 0
+    return rates
+
+
+def unfitted_distance(curve: Curve) -> float | None:
+    """Of the normalised d_eff from the locations' own s₂, in root mean square."""
+    if (values := normalised(curve, "d_eff")) is None:
         return None
-    fitted = np.isfinite(mean(values)) & (curve.rates <= THEORY_LIMIT)
+    return float(np.sqrt(mean((mean(values) - own_purity(curve)) ** 2)))
+
+
+def collapse(curve: Curve, name: str = "d_eff") -> Collapse | None:
+    """None for noise without an s₂, or without both noiseless and noisy measurements."""
+    if (values := normalised(curve, name)) is None:
+        return None
+    rates = equivalent_rates(curve)
+    fitted = np.isfinite(mean(values)) & (rates <= THEORY_LIMIT)
     if fitted.sum() < 2:
         return None
-    betas, values = curve.rates[fitted], values[:, fitted]
+    betas, values = rates[fitted], values[:, fitted]
     # A collapsed model's eigenvalues can round to just below zero.
     g_eff = int(theory.fit_g_eff(betas, np.maximum(mean(values), 0)))
     return Collapse(g_eff, theory.purity(betas, g_eff), values)
 
 
 def locations(curve: Curve) -> float:
-    """g, as its mean over the runs."""
-    return float(mean(curve.values("g").ravel()))
+    """g, as its mean over the runs. Where a noise has it depend on the axis, over those with noise."""
+    counts = curve.values("g")
+    return float(mean(counts[:, 1:].ravel() if extends_theory(curve) else counts.ravel()))
 
 
 def regime(normalised_gamma: float) -> str:

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from qgnn.studies.report.curves import Curve, Curves, summaries_of
-from qgnn.studies.report.findings import mean, optimum
+from qgnn.studies.report.findings import collapse, extends_theory, mean, optimum
 from qgnn.studies.settings import spoken
 from qgnn.studies.validation.entries import against_controls, better_than, unscored
 
-_MOST_LINES, _MOST_METRICS = 6, 4
+_MOST_LINES, _MOST_METRICS, _MOST_FITS = 6, 4, 8
 
 
 def best_points(curves: Curves) -> list[str]:
@@ -32,7 +32,16 @@ def headline(curves: Curves) -> list[str]:
     if not all(optimum(curve).controls for curve in tested):
         lines.append("Controls are missing, so a classical model may well do better.")
     controls = [control for curve in tested for control in curve.controls()]
-    return lines + unscored(summaries_of(controls))
+    return lines + unscored(summaries_of(controls)) + _distances(curves)
+
+
+def _distances(curves: Curves) -> list[str]:
+    """The test of s₂, where some noise is not uniform."""
+    fits = [(curve.label, fit) for curve in curves if (fit := collapse(curve))]
+    if not any(map(extends_theory, curves)) or not 0 < len(fits) <= _MOST_FITS:
+        return []
+    parts = [f"{label}: {f'{fit.distance:.3f}' if fit.g_eff > 1 else 'no fit'}" for label, fit in fits]
+    return [f"RMS distance of the normalised d_eff from s₂, with g_eff fitted. {'; '.join(parts)}."]
 
 
 def _line(curve: Curve) -> str:

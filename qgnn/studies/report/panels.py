@@ -64,6 +64,10 @@ def normalised(ax: Axes, curves: Curves, name: str, beside_purity: bool = False)
             _band(ax, curve, values, look)
     if beside_purity:
         _purities(ax, [curve for curve in curves if findings.follows_theory(curve) and curve.has("g")])
+        for curve, look in _series(curves):
+            if findings.extends_theory(curve):
+                ax.plot(curve.x, findings.own_purity(curve), ":", **GUIDE | {"color": look["color"]})
+                ax.plot([], [], ":", label="s₂ of the locations", **GUIDE)
     _finish(ax, curves, f"Normalised {_NAMES[name][1]}")
 
 
@@ -86,6 +90,16 @@ def collapse(ax: Axes, curves: Curves, name: str = "d_eff") -> None:
     ax.plot([0, 1], [0, 1], "--", label="equal to s₂", **GUIDE)
     ax.legend(loc="upper left", handletextpad=0.4, borderaxespad=0.2, labelspacing=0.3)
     ax.set(xlabel="Purity s₂(β, g_eff)", ylabel=f"Normalised {_NAMES[name][1]}")
+
+
+@panel
+def against_own_purity(ax: Axes, curves: Curves) -> None:
+    """The normalised d_eff against the locations' own s₂, with nothing fitted."""
+    for curve, look in _series(curves):
+        if findings.collapse(curve) and (values := findings.normalised(curve, "d_eff")) is not None:
+            style.band(ax, findings.own_purity(curve), mean(values), deviation(values), look)
+    ax.plot([0, 1], [0, 1], "--", label="equal to s₂", **GUIDE)
+    ax.set(xlabel="Purity s₂ of the locations, unfitted", ylabel="Normalised d_eff")
 
 
 @panel

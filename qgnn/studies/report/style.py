@@ -31,7 +31,7 @@ OTHER_COLOUR = "#5D6B82"
 GUIDE: dict[str, Any] = {"color": "0.25", "linewidth": 0.9, "zorder": 1.5}
 DASHES: Any = (":", "-.", (0, (6, 2)), (0, (8, 2, 1, 2, 1, 2)), "--")  # controls from the front, s₂ the back
 _CONTROL_COLOURS = ("#777777", "#000000", "#6A3D9A", "#8C510A", "#01665E")
-MARKERS = "os^Dvp"
+MARKERS = "os^DvpX"
 PANEL_INCHES = (3.1, 2.5)
 DPI = 170
 

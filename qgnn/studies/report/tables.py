@@ -52,6 +52,7 @@ def optima(curves: Sequence[Curve]) -> Table:
 
 def gate_counts(curves: Sequence[Curve]) -> list[Table]:
     """g beside the fitted g_eff, physical and surrogate. No table if the theory fits no curve."""
+    extended = any(map(findings.extends_theory, curves))
     fits = ((one, findings.collapse(one), findings.collapse(one, "d_eff_surrogate")) for one in curves)
     rows = [
         {
@@ -60,6 +61,8 @@ def gate_counts(curves: Sequence[Curve]) -> list[Table]:
             "Noiseless d_eff": mean(curve.values("d_eff"))[0],
             "g_eff": physical.g_eff,
             "RMS distance": round(physical.distance, 3),
+            "Follows s₂": ("yes" if physical.is_close else "no") if extended else None,
+            "Unfitted RMS distance": round(findings.unfitted_distance(curve) or 0, 3) if extended else None,
             "Surrogate g_eff": surrogate and surrogate.g_eff,
             "Surrogate RMS distance": surrogate and round(surrogate.distance, 3),
         }
@@ -70,6 +73,12 @@ def gate_counts(curves: Sequence[Curve]) -> list[Table]:
         "g counts the noisy locations. g_eff is the whole number whose s₂(β, g_eff) is nearest to the "
         "normalised d_eff for β ≤ ½, and the distance is what remains between them."
     )
+    if extended:
+        caption += (
+            " For noise that is not uniform, β is the rate that gives g locations the same s₂. A curve "
+            f"follows s₂ if it is within {findings.ON_DIAGONAL} and g_eff is above its floor of 1. The "
+            "unfitted distance is from the locations' own s₂."
+        )
     return [_table(rows, caption)] if rows else []
 
 

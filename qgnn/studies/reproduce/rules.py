@@ -10,13 +10,12 @@ import numpy as np
 
 from qgnn.studies.report import findings
 from qgnn.studies.report.curves import Curve, group
-from qgnn.studies.report.findings import Collapse, Gain, mean, optimum
+from qgnn.studies.report.findings import ON_DIAGONAL, Collapse, Gain, mean, optimum
 from qgnn.studies.settings import SIGMA
 from qgnn.theory import Floats
 
 CLEAR = 0.05  # the least relative change that counts
 STANDARD_ERRORS = 2
-ON_DIAGONAL = 0.1
 LINEAR = 0.9
 NEARLY_GONE = 0.25
 ZERO = 1e-9

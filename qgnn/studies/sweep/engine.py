@@ -7,6 +7,7 @@ from typing import Any
 
 from qgnn.runs import CommandSettings
 from qgnn.runs.config.flags import as_flags
+from qgnn.studies.noise_labels import with_device_names
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Planner
 from qgnn.studies.settings import CHANNEL
@@ -88,4 +89,5 @@ def _plan(sweep: Sweep, planner: Planner) -> list[Row]:
         trial = planner.trial(sweep.base, sweep.settings_at(point))
         values = {key: point[key] if key in point else trial.config.get(key) for key in keys}
         rows.setdefault((trial.id, trial.setting(CHANNEL)), Row(values, trial))
-    return list(rows.values())
+    named = with_device_names([row.settings for row in rows.values()])
+    return [Row(values, row.trial) for values, row in zip(named, rows.values(), strict=True)]

@@ -16,7 +16,7 @@ from qgnn.studies.scheduling.trials import Trial
 from qgnn.studies.settings import CHANNEL
 from qgnn.studies.storage.ownership import check_ours, replace_file, writing_to
 from qgnn.studies.storage.run_store import EVENTS, FORMAT, RunStore
-from qgnn.studies.sweep.results import MANIFEST, scalars_of
+from qgnn.studies.sweep.results import MANIFEST, readable, scalars_of
 
 TABLE, CURVES, FAILURES = "results.csv", "tensorboard", "failures.txt"
 _LABEL_LENGTH = 200
@@ -49,7 +49,7 @@ def write_manifest(
 def write_results(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
     """The curves, and a line for each finished run: its grid values, its summary's scalars and its id."""
     lines = [
-        (settings, scalars_of(summary), trial.id)
+        (readable(settings), scalars_of(summary), trial.id)
         for settings, trial in rows
         if (summary := store.summary(trial.id)) is not None
     ]
@@ -97,7 +97,7 @@ def _cell(value: object) -> object:
 
 
 def _label(settings: dict[str, Any], run_id: str) -> str:
-    label = ",".join(f"{key.rpartition('.')[2]}={value}" for key, value in settings.items())
+    label = ",".join(f"{key.rpartition('.')[2]}={value}" for key, value in readable(settings).items())
     safe = re.sub(r"[^A-Za-z0-9=,._-]+", "_", label)
     # Two runs must not share a folder because their names were cleaned or cut short.
     return (

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgnn.errors import InputError
+from qgnn.studies.noise_labels import NOISE_BLOCKS, noise_label
+from qgnn.studies.settings import short_key
 from qgnn.studies.storage.run_store import CHECKPOINT, CONFIG, RunStore, read_versioned
 
 if TYPE_CHECKING:
@@ -72,7 +74,17 @@ def read_sweep(folder: str | Path) -> "pandas.DataFrame":
     import pandas  # slow to import, and a report needs none
 
     runs = load_runs(folder)
-    return pandas.DataFrame(run.settings | scalars_of(run.summary) | {"run": run.id} for run in runs)
+    return pandas.DataFrame(
+        readable(run.settings) | scalars_of(run.summary) | {"run": run.id} for run in runs
+    )
+
+
+def readable(settings: dict[str, Any]) -> dict[str, Any]:
+    """Grid values for a table: a whole noise, its rules or its drift is put in words."""
+    return {
+        key: noise_label(short_key(key), value) if value and short_key(key) in NOISE_BLOCKS else value
+        for key, value in settings.items()
+    }
 
 
 def scalars_of(summary: dict[str, Any]) -> dict[str, Any]:

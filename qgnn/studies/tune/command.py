@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--choose",
         default="beta",
-        help="beta, the noise rate (default), or sigma, the programming strength on the config's own noise",
+        help="beta, the noise rate (default); scale, to learn whether the config's noise is below, at or "
+        "past the optimum; or sigma, the programming strength on that noise",
     )
     parser.add_argument("--values", type=_numbers, metavar="A,B,…", help="the candidates; 0 is always added")
     parser.add_argument(

@@ -10,10 +10,12 @@ from matplotlib.axes import Axes
 from qgnn.reading.yaml_text import dump_yaml
 from qgnn.studies.report import panels, style
 from qgnn.studies.report.page import Block, Notice, Picture, check_page, write_page
+from qgnn.studies.settings import SCALE
 from qgnn.studies.storage.ownership import check_ours, replace_file
 from qgnn.studies.storage.run_store import CHECKPOINT, FORMAT, RunStore
 from qgnn.studies.tune import wording
-from qgnn.studies.tune.study import DEVICE, Result, chosen
+from qgnn.studies.tune.choosing import chosen
+from qgnn.studies.tune.study import Result
 from qgnn.studies.validation.cross_validation import Scan
 
 CONFIG, MODEL, NUMBERS, PAGE = "tuned.yaml", "tuned.ckpt", "tune.json", "tune.html"
@@ -34,7 +36,7 @@ def write_result(result: Result, out: Path) -> None:
 
 
 def _numbers(result: Result) -> dict[str, Any]:
-    choice = result.choice
+    choice, standing = result.choice, result.choice.standing
     scans = {name: {"values": scan.values} | _held_out(scan) for name, scan in choice.scans.items()}
     scans[choice.setting] |= _held_out(*choice.others)
     tested = [f"test_{metric.name}" for metric in result.scoring.metrics]
@@ -43,8 +45,8 @@ def _numbers(result: Result) -> dict[str, Any]:
         "setting": choice.setting,
         "value": choice.value,
         "metric": choice.scan.metric.name,
-        f"native_{DEVICE}": choice.native,
-        "past_optimum": choice.past_optimum,
+        "device": standing and asdict(standing),
+        "past_optimum": bool(standing and standing.position == "past"),
         **asdict(result.validation),
         "fold_shares": choice.scan.shares.tolist(),
         "scans": scans,
@@ -85,15 +87,17 @@ def _scan_panel(ax: Axes, result: Result, scan: Scan) -> None:
     grey = {"label": "training", "color": "0.5", "marker": "s"}
     style.band(ax, scan.values, scan.train.mean(1), scan.train.std(1, ddof=1), grey)
     is_chosen = scan.axis == choice.scan.axis
-    value, label = (choice.value, "chosen") if is_chosen else (chosen(scan), f"best {scan.axis.symbol}")
+    value = chosen(choice.scan if is_chosen else scan)
+    label = "chosen" if is_chosen and scan.axis.key != SCALE else f"best {scan.axis.symbol}"
     style.star(ax, value, scan.score(value), look["color"], label)
     for position, one in enumerate(result.controls):
         if one.get(key) is not None:
             ax.axhline(one[key], **style.control_look(one["name"], position))
-    if scan is choice.scans.get("beta") and choice.forecast and choice.forecast.beta is not None:
-        ax.axvline(choice.forecast.beta, color=look["color"], linewidth=0.9, label="forecast β*")
-    if scan is choice.scans.get(DEVICE) and choice.native is not None:
-        ax.axvline(choice.native, color="black", linewidth=0.9, label=f"the device's {scan.axis.symbol}")
+    if scan is choice.noise_scan and choice.forecast and choice.forecast.beta is not None:
+        place = choice.forecast.beta / choice.unit_rate
+        ax.axvline(place, color=look["color"], linewidth=0.9, label="forecast β*")
+    if scan.axis.key == SCALE and choice.native:
+        ax.axvline(choice.native, color="black", linewidth=0.9, label="the device")
     style.rate_axis(ax, scan.values)
     label = style.with_unit(scan.metric.label, scan.metric, [result.fits["tuned"]])
     ax.set(xlabel=scan.axis.label, ylabel=label)

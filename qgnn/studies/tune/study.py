@@ -1,7 +1,7 @@
 """The steps of tuning: cross-validate, choose, refit, and only then look at the test set."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,14 @@ import numpy as np
 from qgnn.data import Samples
 from qgnn.errors import InputError, check_choice
 from qgnn.noise import CHANNELS, Channel
+from qgnn.noise.hardware import check_scale
 from qgnn.runs import RunConfig
 from qgnn.studies.data.folds import Partition
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Trial
-from qgnn.studies.settings import BETA, CHANNEL, SIGMA
+from qgnn.studies.settings import BETA, CHANNEL, SCALE, SIGMA
+from qgnn.studies.tune import device
+from qgnn.studies.tune.choosing import chosen
 from qgnn.studies.tune.forecast import Forecast, forecast
 from qgnn.studies.validation import controls
 from qgnn.studies.validation.controls import TunedControl
@@ -22,7 +25,8 @@ from qgnn.studies.validation.entries import Entry
 from qgnn.tasks import Metric, Scoring, scoring_of
 
 RATES = (0.0, 1e-3, 3e-3, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75)
-MIN_GAIN = 0.01  # the share by which noise must improve the held-out score to be worth adding
+SIGMAS = tuple(2.0**-power for power in range(1, 11))
+CHOICES = {"beta": BETA, "sigma": SIGMA, "scale": SCALE}  # what --choose can name
 
 
 def _rates(config: RunConfig) -> list[float]:
@@ -32,36 +36,20 @@ def _rates(config: RunConfig) -> list[float]:
     return [*(rate for rate in RATES if rate < strongest), strongest]
 
 
-# What --choose can name: its key, and its default candidates for a config.
-CHOICES = {
-    "beta": (BETA, _rates),
-    "sigma": (SIGMA, lambda config: [2.0**-power for power in range(1, 11)]),
-}
-DEVICE = "beta"  # the choice that stands for the strength of a device's own noise
-
-
-def beats(scan: Scan, value: float, other: float) -> bool:
-    return scan.gain(value, other)[0] > MIN_GAIN * abs(scan.score(other))
-
-
-def chosen(scan: Scan) -> float:
-    """The value with the best held-out score, or 0 if it gains next to nothing."""
-    return scan.best if beats(scan, scan.best, 0.0) else 0.0
-
-
 @dataclass(frozen=True)
 class Choice:
-    """What the training set says. ``scans`` has ``setting``, and ``DEVICE`` if the model has that.
+    """What the training set says. ``scans`` has ``setting``, and "scale" for a device of fixed noise.
 
     ``others`` are the scans of ``setting`` in the metrics that were not optimised.
     """
 
     setting: str
     scans: dict[str, Scan]
-    native: float | None = None  # the config's own value of DEVICE, if another setting is chosen
+    native: float | None = None  # the config's own scale, if that was scanned
     channel: str | None = None
     forecast: Forecast | None = None
     others: Sequence[Scan] = ()
+    unit_rate: float = 1.0  # the β that 1 stands for in the scan of the forecast
 
     @property
     def scan(self) -> Scan:
@@ -72,12 +60,18 @@ class Choice:
         return chosen(self.scan)
 
     @property
-    def past_optimum(self) -> bool:
-        """Whether a device of fixed noise would do better with less of it."""
-        if not self.native:
-            return False
-        best = chosen(self.scans[DEVICE])
-        return best < self.native and beats(self.scans[DEVICE], best, self.native)
+    def standing(self) -> device.Standing | None:
+        return device.standing(self.scans["scale"], self.native) if self.native else None
+
+    @property
+    def noise_scan(self) -> Scan | None:
+        """That of the noise's strength, which the forecast is about."""
+        return self.scans.get("beta") or self.scans.get("scale")
+
+    @property
+    def untuned(self) -> float:
+        """The value that leaves a device as it is."""
+        return self.native if self.native and self.setting == "scale" else 0.0
 
 
 @dataclass(frozen=True)
@@ -100,7 +94,7 @@ def tune(
     runner: Runner,
     given: Trial,
     validation: CrossValidation,
-    setting: str = DEVICE,
+    setting: str = "beta",
     values: Sequence[float] = (),
     metric_name: str | None = None,
     with_controls: bool = True,
@@ -123,16 +117,25 @@ def tune(
     scans = {name: own[metric] for name, own in every.items()}
     if lost := [scan.axis.symbol for scan in scans.values() if not np.isfinite(scan.held_out[0]).all()]:
         raise InputError(": ".join([f"cross-validation failed at {lost[0]} = 0", *failures[:1]]))
-    noise, native = config.noise, None if setting == DEVICE else config.get(CHOICES[DEVICE][0])
-    found = None
-    if config.is_quantum and noise and noise.is_uniform and train.task.n_outputs == 1:
+    noise, found, unit_rate = config.noise, None, 1.0
+    native = noise.scale if noise and "scale" in scans else None
+    if native and not np.isfinite(scans["scale"].score(native)):
+        raise InputError(": ".join(["cross-validation failed at the device's own noise", *failures[:1]]))
+    strengths = every.get("beta") or every.get("scale")
+    if strengths and config.is_quantum and noise and noise.is_uniform and train.task.n_outputs == 1:
+        errors, unit_rate = strengths[train.task.scoring.gap], noise.beta if native else 1.0
+        by_rate = replace(errors, values=[unit_rate * value for value in errors.values])
         n_kept = round(np.mean([len(part.kept) for part in parts]))
-        found = forecast(every["beta"][train.task.scoring.gap], float(train.targets.double().var()), n_kept)
+        found = forecast(by_rate, float(train.targets.double().var()), n_kept)
     others = [scan for scan in every[setting].values() if scan.metric != metric]
-    choice = Choice(setting, scans, native, config.get(CHANNEL), found, others)
+    choice = Choice(setting, scans, native, config.get(CHANNEL), found, others, unit_rate)
 
     candidates, noiseless = searches[setting].candidates, controls.without_noise(runner.planner, given)
-    refits = {"tuned": candidates[choice.value], "untuned": candidates[0.0], "noiseless": noiseless}
+    refits = {
+        "tuned": candidates[choice.value],
+        "untuned": candidates[choice.untuned],
+        "noiseless": noiseless,
+    }
     if refits["untuned"].id == noiseless.id:
         del refits["untuned"]
     of_controls = [trial for one in variants for trial in one.refits()]
@@ -171,15 +174,30 @@ def _searches(
 ) -> dict[str, Search]:
     """That of ``setting``, and without it that of the device's own noise."""
     check_choice("--choose", setting, CHOICES)
-    config, (key, defaults), (device_key, device_values) = given.config, CHOICES[setting], CHOICES[DEVICE]
+    config, key = given.config, CHOICES[setting]
     if not config.gap["enabled"]:
         raise InputError("tuning compares held-out scores, so gap.enabled must be true")
     if config.get(key) is None:
         raise InputError(f"{config.model.class_path} has no {key}; try --choose sigma")
-    if config.get("model.noise.scale") == 0:
+    if config.get(SCALE) == 0:
         raise InputError("model.noise.scale is 0, so every noise rate gives the same run; set it above 0")
-    searches = {setting: Search(runner, given, key, [0.0, *(values or defaults(config))], validation)}
-    if setting != DEVICE and (native := config.get(device_key)) is not None:
-        others = [0.0, native, *device_values(config)]
-        searches[DEVICE] = Search(runner, searches[setting].candidates[0.0], device_key, others, validation)
+    if setting == "scale":
+        return {setting: _scale_search(runner, given, validation, values)}
+    defaults = _rates(config) if setting == "beta" else SIGMAS
+    searches = {setting: Search(runner, given, key, [0.0, *(values or defaults)], validation)}
+    if setting == "sigma" and device.has_noise(config.noise):
+        searches["scale"] = _scale_search(runner, searches[setting].candidates[0.0], validation)
     return searches
+
+
+def _scale_search(
+    runner: Runner, given: Trial, folds: CrossValidation, values: Sequence[float] = ()
+) -> Search:
+    if not (noise := given.config.noise) or not device.has_noise(noise):
+        raise InputError("--choose scale needs noise to scale: set model.noise.calibration, beta or rules")
+    channels = device.device_channels(runner, given)
+    highest = min((channel.highest_scale for channel in channels), default=np.inf)
+    check_scale(max([noise.scale, *values]), highest)
+    return Search(
+        runner, given, SCALE, [0.0, noise.scale, *(values or device.scales(noise, channels))], folds
+    )

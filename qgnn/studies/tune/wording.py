@@ -7,7 +7,9 @@ import numpy as np
 from qgnn.studies.report import tables
 from qgnn.studies.report.page import Table, cell
 from qgnn.studies.settings import spoken
-from qgnn.studies.tune.study import DEVICE, MIN_GAIN, Choice, Result, chosen
+from qgnn.studies.tune.choosing import MIN_GAIN, chosen
+from qgnn.studies.tune.device import Standing
+from qgnn.studies.tune.study import Choice, Result
 from qgnn.studies.validation.cross_validation import Scan
 from qgnn.studies.validation.entries import Entry, against_controls, entry, unscored
 
@@ -16,17 +18,16 @@ def answer(choice: Choice) -> list[str]:
     scan, value, sentences = choice.scan, choice.value, []
     symbol, label = scan.axis.symbol, spoken(scan.metric)
     improves = f"{'raises' if scan.metric.higher_is_better else 'lowers'} the held-out {label}"
-    if choice.native and choice.past_optimum:
-        own, best = choice.scans[DEVICE], chosen(choice.scans[DEVICE])
-        sentences.append(
-            f"The device is already past the optimum: its {own.axis.symbol} = {choice.native:g} gives a "
-            f"held-out {label} of {own.score(choice.native):.4g}, against {own.score(best):.4g} at "
-            f"{own.axis.symbol} = {best:g}. Noise programming cannot take noise away."
-        )
+    if standing := choice.standing:
+        sentences = _standing(choice.scans["scale"], standing)
+        if choice.setting == "scale":
+            return sentences
+        if standing.position == "past":
+            sentences.append("Noise programming cannot take noise away.")
     if value == 0:
         return [*sentences, f"Add no noise: no {symbol} above 0 {improves} by {MIN_GAIN:.0%} or more."]
     gain, error = scan.gain(value)
-    channel = f" ({choice.channel})" if choice.channel and choice.setting == DEVICE else ""
+    channel = f" ({choice.channel})" if choice.channel and choice.setting == "beta" else ""
     sentences.append(
         f"Use {symbol} = {value:g}{channel}. It {improves} from {scan.score(0):.4g} to "
         f"{scan.score(value):.4g}, by {gain:.2g} ± {error:.2g}."
@@ -38,12 +39,48 @@ def answer(choice: Choice) -> list[str]:
     return sentences
 
 
+def _standing(scan: Scan, found: Standing) -> list[str]:
+    own, best, is_tie = found.own, found.best, found.own in found.tied
+    scored = [value for value in scan.values if np.isfinite(scan.score(value))]
+    scores = f"{spoken(scan.metric)} is {scan.score(own):.4g} at its own scale = {own:g}"
+    if best != own:
+        scores += f", against {scan.score(best):.4g} at scale = {best:g}"
+    if found.tied == scored:
+        claim = f"The scan cannot place the device, since no scale from 0 to {scored[-1]:g} stands out"
+    elif found.position == "at":
+        claim = "The device is at the optimum" + f", to within {MIN_GAIN:.0%}" * (best != own)
+    else:
+        side = "already past" if found.position == "past" else "below"
+        claim = f"The device {'may be' if is_tie else 'is'} {side} the optimum"
+        if found.factor:
+            claim += f", by a factor of {found.factor:.4g}" + " or more" * found.at_end
+    sentences = [f"{claim}: the held-out {scores}."]
+    if found.position != "at":
+        gain, error = scan.gain(best, own)
+        doubt = ", less than one standard error, so the device may as well be at the optimum" * is_tie
+        sentences.append(f"The difference is {gain:.2g} ± {error:.2g}{doubt}.")
+    if found.tied == scored:
+        return sentences
+    if best == 0:
+        sentences.append(f"No scale from {scored[1]:g} up gains {MIN_GAIN:.0%} on having no noise at all.")
+    elif found.at_end:
+        end = "highest scale" if best == scored[-1] else "lowest scale above 0"
+        sentences.append(f"The best is the {end} that was scored, so the optimum may lie beyond it.")
+    if others := [f"{value:g}" for value in found.tied if value != best]:
+        sentences.append(
+            f"Within {MIN_GAIN:.0%} or one standard error of the best: scale = {', '.join(others)}."
+        )
+    return sentences
+
+
 def forecast(choice: Choice) -> str:
+    if (scan := choice.noise_scan) is None:
+        return "No forecast: it is of a noise rate, and none was scanned."
     if (found := choice.forecast) is None:
         return "No forecast: the theory needs one target's squared error, one channel at one rate, and d_eff."
     basis = f"SNR {found.snr:.3g}, d₀ {found.d0:.3g}, s* {found.purity:.3g}, g_eff {found.g_eff}"
     claim = "has no β* up to 0.5" if found.beta is None else f"forecasts β* = {found.beta:.2g}"
-    return f"The theory {claim} ({basis}); cross-validation gives β = {chosen(choice.scans['beta']):g}."
+    return f"The theory {claim} ({basis}); cross-validation gives β = {choice.unit_rate * chosen(scan):g}."
 
 
 def scan_table(scan: Scan, others: Sequence[Scan] = ()) -> Table:
@@ -63,9 +100,10 @@ def entries(result: Result) -> list[Entry]:
     def held_out(value: float) -> dict[str, float]:
         return {scan.metric.name: scan.score(value) for scan in (choice.scan, *choice.others)}
 
+    own = choice.untuned
     known = {
         "tuned": ("Tuned model", f"{symbol} = {choice.value:g}", metrics, held_out(choice.value)),
-        "untuned": ("With its own noise only", f"{symbol} = 0", metrics, held_out(0)),
+        "untuned": ("With its own noise only", f"{symbol} = {own:g}", metrics, held_out(own)),
         "noiseless": ("Noiseless model", "", metrics, {} if "untuned" in result.fits else held_out(0)),
     }
     return [*(entry(*known[name], [fit]) for name, fit in result.fits.items()), *result.controls]

@@ -15,6 +15,7 @@ from qgnn.cli import main
 from qgnn.studies.data.folds import Fold, partitions
 from qgnn.studies.validation import controls
 from qgnn.studies.validation.classical import classical_controls
+from tests.devices import CHIP, LAYERED
 from tests.qgnn.studies.small import OWN_CODE, SMALL, own_config, write_rows
 
 FLAGS = [f"--{key}={value}" for key, value in SMALL.items()]
@@ -111,6 +112,37 @@ def test_a_fixed_device_keeps_its_beta_and_is_told_when_that_is_too_much(tmp_pat
     assert "already past the optimum" in capsys.readouterr().out
 
 
+def test_a_classifier_on_a_device_is_placed_among_its_physical_scales(tmp_path, capsys):
+    (chip := tmp_path / "chip.yaml").write_text(CHIP.replace("0.02}", "0.1}"))
+    path = write_rows(tmp_path / "rows.csv", 30, target=lambda x, rng: x[:, 0] > 1.5)
+    flags = [f"--model.noise.calibration={chip}", "--choose=scale", "--trainer.max_epochs=3", "--repeats=1"]
+    data = [f"--data.path={path}", "--data.target=y", "--data.task=classification"]
+    result = tune(tmp_path / "out", "hybrid", "--model.n_qubits=4", *data, *flags)
+    scan = result["scans"]["scale"]
+    assert scan["values"][-4:] == [1, 2, 4, 5], "two chances of 0.1 leave nothing to read at 5"
+    assert np.isfinite(scan["held_out_loss"]).all() and result["device"]["own"] == 1
+    assert result["test_loss"]["untuned"] != result["test_loss"]["noiseless"]
+    assert "device" in capsys.readouterr().out
+    assert main(["tune", "-c", "diabetes", "--out", str(tmp_path / "no"), *flags, "--values=11"]) == 2
+    assert "may be up to 10" in capsys.readouterr().err
+
+
+def test_a_users_module_on_a_device_is_scanned_by_scale_and_not_by_beta(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "tuned_layer.py").write_text(LAYERED)
+    (chip := tmp_path / "chip.yaml").write_text(CHIP.replace("0.03]", "0.8]"))
+    model = {
+        "class_path": "tuned_layer.Net",
+        "init_args": {"noise": {"calibration": str(chip), "layout": [0, 1]}},
+    }
+    config = {"model": model, "data": "datamodules.DiabetesDataModule", "trainer": {"max_epochs": 1}}
+    (path := tmp_path / "own.yaml").write_text(json.dumps(config))
+    result = tune(tmp_path / "out", path, "--choose=sigma", "--values=0.1", "--repeats=1", "--folds=2")
+    assert set(result["scans"]) == {"sigma", "scale"}
+    assert result["scans"]["scale"]["values"][-1] == result["device"]["own"] == 1
+    del sys.modules["tuned_layer"]
+
+
 def test_a_classical_model_on_its_own_datamodule_can_only_tune_sigma(tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "tuned_classes.py").write_text(OWN_CODE)
@@ -130,6 +162,7 @@ def test_a_classical_model_on_its_own_datamodule_can_only_tune_sigma(tmp_path, m
         ("--folds=7", "too few"),
         ("--values=2", "beta"),
         ("--model.noise.scale=0", "scale is 0"),
+        ("--choose=scale", "needs noise to scale"),
         ("--metric=auc", "mse, rmse, mae, r2"),
         ("--choose=lr", "beta, sigma"),
         ("--data.n_trian=5", "n_trian"),

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from qgnn import theory
-from qgnn.studies.settings import BETA, SIGMA, Axis
-from qgnn.studies.tune import wording
+from qgnn import Noise, theory
+from qgnn.noise.hardware import GateError, ReadoutError
+from qgnn.studies.settings import BETA, SCALE, SIGMA, Axis
+from qgnn.studies.tune import device, wording
+from qgnn.studies.tune.choosing import chosen
 from qgnn.studies.tune.forecast import forecast
-from qgnn.studies.tune.study import RATES, Choice, chosen
+from qgnn.studies.tune.study import RATES, Choice
 from qgnn.studies.validation.cross_validation import Scan
 from qgnn.tasks import Metric, Regression
 
@@ -32,13 +34,57 @@ def test_the_lowest_error_wins_unless_it_gains_next_to_nothing(errors, best):
     assert chosen(scan({value: 2 - error for value, error in errors.items()}, metric=ACCURACY)) == best
 
 
-@pytest.mark.parametrize(("native", "past"), [(0, False), (0.001, False), (0.01, False), (0.1, True)])
-def test_a_device_is_past_the_optimum_only_above_it(native, past):
-    betas = scan({0: 1.0, 0.001: 0.9, 0.01: 0.7, 0.1: 0.8})
-    choice = Choice("sigma", {"sigma": scan({0: 1.0, 0.5: 2.0}, SIGMA), "beta": betas}, native)
-    text = " ".join(wording.answer(choice))
-    assert ("already past the optimum" in text) == past
-    assert "Add no noise" in text
+@pytest.mark.parametrize(
+    ("errors", "position", "factor", "words"),
+    [
+        ([9, 8, 7, 6, 5, 8], "below", 4, "is below the optimum, by a factor of 4:"),
+        ([9, 8, 7, 6, 5, 4], "below", 8, "by a factor of 8 or more"),
+        ([9, 8, 7, 6, 5, np.nan], "below", 4, "highest scale that was scored"),
+        ([9, 8, 7, 6, 7, 8], "at", 1, "is at the optimum:"),
+        ([9, 8, 7, 6, 5.99, 8], "at", 1, "is at the optimum, to within 1%"),
+        ([9, 8, 5, 6, 7, 8], "past", 2, "is already past the optimum, by a factor of 2:"),
+        ([9, 4, 5, 6, 7, 8], "past", 4, "lowest scale above 0"),
+        ([3, 4, 5, 6, 7, 8], "past", None, "having no noise at all"),
+        ([6, 6, 6, 6, 6, 6], "at", 1, "cannot place the device"),
+    ],
+)
+def test_where_a_device_stands(errors, position, factor, words):
+    for metric, sign in ((MSE, 1), (ACCURACY, -1)):
+        scales = scan(dict(zip([0, 0.25, 0.5, 1, 4, 8], sign * np.array(errors), strict=True)), SCALE, metric)
+        alone = Choice("scale", {"scale": scales}, 1)
+        assert (alone.standing.position, alone.standing.factor) == (position, factor)
+        assert words in (verdict := " ".join(wording.answer(alone)))
+        programmed = Choice("sigma", {"sigma": scan({0: 1.0, 0.5: 2.0}, SIGMA), "scale": scales}, 1)
+        assert verdict in (text := " ".join(wording.answer(programmed))) and "Add no noise" in text
+
+
+def test_a_difference_that_the_folds_could_make_is_a_tie():
+    scales = scan({0: 9.0, 0.5: 5.0, 1: 6.0, 2: 9.0}, SCALE)
+    scales.held_out[2] += [-1.5, 1.5]
+    choice = Choice("scale", {"scale": scales}, 1)
+    assert choice.standing.tied == [0.5, 1]
+    assert "may as well be at the optimum" in " ".join(wording.answer(choice))
+
+
+@pytest.mark.parametrize(
+    ("noise", "channels", "highest"),
+    [
+        (Noise("bit_flip", 0.1), [], 5),
+        (Noise("bit_flip", 0.1, scale=3), [], 5),
+        (Noise("bit_flip", 0.6), [], 1),
+        (Noise("amplitude_damping", 0.1), [], 10),
+        (Noise(beta=1e-6), [], 1024),
+        (Noise(readout_error=[0.01, 0.08]), [], 11),
+        (Noise(rules=[{"channel": "zz_crosstalk", "angle": -0.5}]), [], 3.1),
+        (Noise(rules=[{"channel": "kraus", "operators": [[[0, 1], [1, 0]]]}]), [], 1),
+        (Noise(), [GateError(0.07, 1, (9, 9, 9, 9)), ReadoutError(0.01, 0.02)], 11),
+        (Noise(), [ReadoutError(0.1, 0.2)], 3.3),
+    ],
+)
+def test_the_scales_lie_round_the_devices_own_and_stay_physical(noise, channels, highest):
+    values = device.scales(noise, set(channels))
+    assert max(values) == highest
+    assert {noise.scale / 16, noise.scale / 2, noise.scale} <= set(values)
 
 
 def test_the_forecast_finds_the_optimum_of_data_that_obeys_the_theory():
