@@ -114,7 +114,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         """A qgnn model keeps the noise and shots of its members, so from now on they are not set here."""
         sampler, self._chance.seeds = self.sampler and ShotSampler(self.sampler.shots, seeds), tuple(seeds)
         first = noise if len(seeds) == 1 else StackNoise.of([noise.first])
-        vars(self).update(_in_model=True, _noise_model=None, _stack_noise=first, sampler=sampler)
+        self.__dict__.update(_in_model=True, _noise_model=None, _stack_noise=first, sampler=sampler)
 
     def _check_own(self, setting: str, advice: str) -> None:
         if vars(self).get("_in_model"):
