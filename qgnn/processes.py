@@ -21,7 +21,7 @@ from qgnn.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _WAITING_FOR_EACH_WORKER = 2
-_FEWEST_SHARED = 4  # Fewer would not repay the start of the workers.
+_FEWEST_SHARED = 12  # Fewer would not repay the start of the workers.
 _inherited: list[Callable] = []
 
 
@@ -43,7 +43,7 @@ def become_worker() -> None:
 def map_on_cores(function: Callable[[Item], Result], items: Iterator[Item]) -> Iterator[tuple[Item, Result]]:
     """Each item with its result, in order, reading only a few ahead. The function must keep no state.
 
-    On Linux, a forked process for each of torch's threads shares the work, if there are over four items.
+    On Linux, a forked process for each of torch's threads shares the work, if there are over 12 items.
     """
     workers = min(torch.get_num_threads(), cpu_count())
     can_fork = workers > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon

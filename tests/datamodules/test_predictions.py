@@ -108,7 +108,7 @@ def test_data_that_does_not_fit_the_model_is_refused(write):
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_processes_predict_what_one_does(tmp_path, monkeypatch):
-    monkeypatch.setattr("datamodules.predictor.CHUNK", 3)
+    monkeypatch.setattr("datamodules.predictor.CHUNK", 2)
     monkeypatch.setattr("qgnn.processes.cpu_count", lambda: 2)
     path, model = tmp_path / "new.csv", qgnn.QuantumGNN(4, noise=qgnn.Noise("bit_flip", 0.01))
     path.write_text("\n".join(["smiles", *["CCO", "C(", "CN", "CCCCCC", "C1CC1", "O", "CC=O"] * 4]))
