@@ -13,7 +13,7 @@ from qgnn.models.derivatives.surrogate import NoiseOrders, noise_orders, surroga
 from qgnn.models.drawing import draw
 from qgnn.models.gnn import QuantumGNN
 from qgnn.models.hybrid import HybridNetwork
-from qgnn.models.inspection import describe_route, noises_of, purities, routes_of
+from qgnn.models.inspection import describe_routes, noises_of, purities, routes_of
 from qgnn.models.members import Members, jacobian, members_of
 from qgnn.models.raw_rows import predict
 from qgnn.models.regressor import QuantumRegressor
@@ -32,7 +32,7 @@ __all__ = [
     "QuantumRegressor",
     "SavedCode",
     "add_code",
-    "describe_route",
+    "describe_routes",
     "draw",
     "error_probabilities",
     "jacobian",

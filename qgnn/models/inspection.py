@@ -57,8 +57,26 @@ def routes_of(model: Any, splits: SplitReader, names: Sequence[Split] = SPLITS) 
     ]
 
 
-def describe_route(route: dict[str, Any]) -> str:
-    """One of ``routes_of`` as a line of text."""
+def describe_routes(model: Any, splits: SplitReader, names: Sequence[Split] = SPLITS) -> list[str]:
+    """A line for each of ``routes_of``, then one for any noise that is added to the device's."""
+    routes = [*map(_describe_route, routes_of(model, splits, names))]
+    added = (_added_noise(noise) for noise in noises_of(model) if routes and noise.calibration)
+    return [*routes, *filter(None, dict.fromkeys(added))]
+
+
+def _added_noise(noise: Noise) -> str:
+    parts = {
+        "beta=0": noise.beta and f"{noise.channel} at β = {noise.beta:g} after every native gate",
+        "rules=null": noise.rules and "the channels of noise.rules",
+        "readout_error=null": noise.readout_error and f"a readout error of {noise.readout_error}",
+    }
+    added = {f"--model.noise.{flag}": text for flag, text in parts.items() if text}
+    if not (added and noise.scale):
+        return ""
+    return f"Added to the device's noise: {'; '.join(added.values())}. To turn that off: {' '.join(added)}"
+
+
+def _describe_route(route: dict[str, Any]) -> str:
     gates = ", ".join(f"{count} {name}" for name, count in route["gate_counts"].items()) or "no gates"
     text = f"qubits {route['qubits']}: {gates}; {route['duration_ns'] / 1000:.3g} us"
     if "molecule" in route:

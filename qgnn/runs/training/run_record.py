@@ -10,7 +10,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from tensorboard.compat.proto.summary_pb2 import Summary
 
 from qgnn.data import SPLITS, SplitReader
-from qgnn.models import QuantumModel, describe_route, routes_of
+from qgnn.models import QuantumModel, describe_routes
 from qgnn.reading.yaml_text import dump_yaml
 from qgnn.runs.config.run_config import RunConfig
 from qgnn.runs.saving.saved_run import SUMMARY
@@ -39,9 +39,9 @@ class RunRecord(pl.Callback):
             logger.log_hyperparams(dict(_dotted(self._config)))
 
     def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        for route in routes_of(pl_module, SplitReader(trainer)) if can_inspect(trainer) else ():
+        for line in describe_routes(pl_module, SplitReader(trainer)) if can_inspect(trainer) else ():
             if trainer.is_global_zero:
-                print(describe_route(route), flush=True)
+                print(line, flush=True)
 
     on_test_start = on_fit_start
 

@@ -42,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
     output.check_folder(args.out)
     with CommandSettings("fit", args.config, saved, args.overrides).running() as config, runner:
         budget = measure_budget(config, saved)
-        tables = wording.extremes(budget, 1, 5), wording.extremes(budget, -1, 5), wording.sums(budget, "gate")
+        tables = [*(wording.extremes(budget, sign, 5) for sign in (1, -1)), wording.sums(budget, "gate")]
+        if len((by_source := wording.sums(budget, "source")).rows) > 1:
+            tables.append(by_source)
         paragraphs = ["\n".join([*budget.routes, *wording.answer(budget)])]
         paragraphs += [f"{table.caption}\n{as_text(table)}" for table in tables if table.rows]
         print("\n\n".join([*paragraphs, wording.FIXED_WEIGHTS]), end="\n\n", flush=True)

@@ -10,7 +10,7 @@ import torch
 
 from qgnn.data import Samples, Split, SplitReader
 from qgnn.errors import InputError
-from qgnn.models import describe_route, location_chances, noise_slopes, noises_of, routes_of
+from qgnn.models import describe_routes, location_chances, noise_slopes, noises_of
 from qgnn.noise.locations import Site
 from qgnn.runs import RunConfig, SavedRun
 from qgnn.runs.training.assembly import assemble_model, assemble_trainer
@@ -45,7 +45,7 @@ class Budget:
     Attributes:
         chances: of an error, as a mean over the samples whose circuits have the location.
         shares: of the samples whose circuits have it.
-        routes: a line for each circuit on a device.
+        routes: a line for each circuit on a device, and for any noise that is added to the device's.
     """
 
     locations: list[Site]
@@ -128,7 +128,7 @@ def _measure(model: pl.LightningModule, reader: SplitReader) -> Budget:
         )
     counts, chances = np.array([met[site] for site in columns]).T
     slopes = {split: _split_slopes(model, reader, split, columns) for split in splits}
-    routes = [*map(describe_route, routes_of(model, reader, splits))]
+    routes = describe_routes(model, reader, splits)
     return Budget([*columns], chances / counts, counts / sum(map(reader.size, splits)), slopes, routes)
 
 

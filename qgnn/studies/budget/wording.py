@@ -46,9 +46,13 @@ def extremes(budget: Budget, sign: int, count: int) -> Table:
     for split, own in budget.splits.items():
         columns += [f"{SPLITS[split].capitalize()} slope", "± standard error"]
         figures += [own.slopes, own.errors]
-    rows = [[str(budget.locations[k]), *[own[k] for own in figures]] for k in budget.strongest(sign)[:count]]
+    ranked = budget.splits[budget.ranked_on]
+    # One sample gives no standard error, and then every slope is listed.
+    clear = [k for k in budget.strongest(sign) if not abs(ranked.slopes[k]) <= ranked.errors[k]]
+    rows = [[str(budget.locations[k]), *[own[k] for own in figures]] for k in clear[:count]]
     effect = "hurts" if sign > 0 else "helps"
-    return Table(columns, rows, f"Where noise {effect} most, on the {SPLITS[budget.ranked_on]} set")
+    caption = f"Where noise {effect} most, on the {SPLITS[budget.ranked_on]} set"
+    return Table(columns, rows, f"{caption}, among slopes beyond their standard error")
 
 
 def sums(budget: Budget, group: str) -> Table:

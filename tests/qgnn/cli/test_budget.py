@@ -156,3 +156,14 @@ def test_refusals_leave_no_folder(qgnn, fit):
         result = qgnn(f"budget --out out --ckpt_path {flags}")
         assert result.status == 2 and message in result.err, result.err
         assert not Path("out").exists()
+
+
+def test_added_noise_is_named_and_only_clear_slopes_are_listed(qgnn, fit, no_page):
+    run = fit(f"{SMALL} {DEVICE} --model.noise.beta=0.01")
+    result, table = budget(qgnn, run)
+    for text in (run.out, result.out):
+        assert "depolarizing at β = 0.01 after every" in text and "--model.noise.beta=0" in text
+    listed = table[[f"{name} " in result.out for name in table.index]]
+    assert len(listed) and (listed["val_slope"].abs() > listed["val_standard_error"]).all()
+    alone = budget(qgnn, run, "--model.noise.beta=0")[0].out
+    assert "Summed by source" in result.out and "Summed by source" not in alone and "Added to" not in alone
