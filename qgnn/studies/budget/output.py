@@ -17,10 +17,10 @@ from qgnn.studies.budget.measuring import GROUPS, SPLITS, Budget
 from qgnn.studies.budget.protection import HARMFUL, Protection
 from qgnn.studies.report import style
 from qgnn.studies.report.findings import mean
-from qgnn.studies.report.page import Block, Notice, Picture, Table, check_page, write_page
+from qgnn.studies.report.page import Block, Notice, Picture, Table, check_page, figure_files, write_page
 from qgnn.studies.report.panels import panel
 from qgnn.studies.settings import spoken
-from qgnn.studies.storage.ownership import check_ours, replace_file
+from qgnn.studies.storage.ownership import check_ours, remove_ours, replace_file
 from qgnn.tasks import Metric
 
 LOCATIONS, SUMS, PROTECTION, PAGE = "locations.csv", "sums.csv", "protection.csv", "budget.html"
@@ -52,6 +52,9 @@ def write_result(budget: Budget, protection: Protection | None, out: Path) -> No
     write_page(
         out / PAGE, "Where does noise hurt?", [*lead, *budget.routes, wording.METHOD], [*sections.items()]
     )
+    # What an earlier budget left would pass for this one's.
+    stale = figure_files([f"map_{split}" for split in SPLITS if split not in budget.splits])
+    remove_ours(out, stale if protection else [*stale, PROTECTION, *figure_files(["protection"])])
 
 
 def _write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -70,8 +70,11 @@ def cell(value: object) -> str:
 
 def check_page(path: Path, pictures: Sequence[str] = ()) -> None:
     """Refuse if the page, or a figure of one of these names, would replace a file of the user's."""
-    figures = [f"{FIGURES}/{name}{suffix}" for name in pictures for suffix in _SUFFIXES]
-    check_ours(path.parent, [path.name, *figures])
+    check_ours(path.parent, [path.name, *figure_files(pictures)])
+
+
+def figure_files(pictures: Sequence[str]) -> list[str]:
+    return [f"{FIGURES}/{name}{suffix}" for name in pictures for suffix in _SUFFIXES]
 
 
 def write_page(path: Path, title: str, lead: Sequence[Block], sections: Sequence[Section]) -> Path:

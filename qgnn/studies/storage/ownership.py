@@ -53,6 +53,14 @@ def replace_file(path: Path, content: str | bytes, study: Path | None = None) ->
             draft.write_bytes(content)
 
 
+def remove_ours(folder: Path, names: Iterable[str]) -> None:
+    """Remove those of these paths under the folder that are as qgnn wrote them."""
+    with writing_to(folder):
+        for name in names:
+            if (path := folder / name).is_file() and _digest(path.read_bytes()) in _digests(folder, name):
+                path.unlink()
+
+
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
     try:

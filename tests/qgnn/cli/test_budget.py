@@ -10,6 +10,7 @@ from scipy import stats
 
 from qgnn import QuantumRegressor
 from qgnn.studies.budget import output
+from qgnn.studies.storage.ownership import replace_file
 from tests.devices import CHIP, LAYERED, MOLECULES
 from tests.projects import save_model
 
@@ -167,3 +168,13 @@ def test_added_noise_is_named_and_only_clear_slopes_are_listed(qgnn, fit, no_pag
     assert len(listed) and (listed["val_slope"].abs() > listed["val_standard_error"]).all()
     alone = budget(qgnn, run, "--model.noise.beta=0")[0].out
     assert "Summed by source" in result.out and "Summed by source" not in alone and "Added to" not in alone
+
+
+def test_a_second_budget_removes_what_only_the_first_wrote(qgnn, fit, no_page):
+    run, out = fit(f"{SMALL} {NOISY}"), Path("out")
+    (out / "figures").mkdir(parents=True)
+    for name in ("protection.csv", "figures/protection.png"):
+        replace_file(out / name, "earlier", out)
+    (out / "figures/mine.png").write_text("mine")
+    budget(qgnn, run)
+    assert not [*out.rglob("protection.*")] and (out / "figures/mine.png").exists()
