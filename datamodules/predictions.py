@@ -19,10 +19,11 @@ from qgnn.errors import InputError
 from qgnn.reading.reader import FileFormat, Row, TableReader, listed
 
 logger = logging.getLogger(__name__)
+_FILE_ENDINGS = (".csv", ".tsv", ".txt", ".smi", ".gz", ".xlsx", ".parquet")
 
 
 def predict_rows(model: Any, rows: Any) -> pd.DataFrame:
-    """The columns that ``qgnn predict`` would add for these rows, in the units of the training file.
+    """What ``qgnn predict`` would predict for these rows, in the units of the training file.
 
     Args:
         rows: a DataFrame, a dict or a list of dicts, whose columns are matched by name; an array or a list
@@ -77,6 +78,9 @@ def _read(predictor: Predictor, rows: Any) -> tuple[pd.DataFrame, Callable[[Row]
 
 
 def _as_frame(rows: Any, names: Sequence[str], molecules: bool) -> pd.DataFrame:
+    # A lone word may be a category or SMILES, but none of those ends as a table's file does.
+    if isinstance(rows, Path) or (isinstance(rows, str) and rows.lower().endswith(_FILE_ENDINGS)):
+        raise InputError(f"this takes rows, not a path such as {rows}; read it first, as with pandas.read_csv")
     if isinstance(rows, pd.DataFrame):
         return rows.set_axis(names, axis=1) if molecules and rows.shape[1] == 1 else rows
     if isinstance(rows, pd.Series):

@@ -14,6 +14,7 @@ from qgnn.errors import InputError
 from qgnn.layer.inspection import evaluating
 from qgnn.models.base import QuantumModel
 from qgnn.models.derivatives.gradients import gradients_in_turn, per_sample_gradients
+from qgnn.models.raw_rows import as_inputs
 from qgnn.models.sampling import sampling_layers
 from qgnn.tasks import Regression, Task
 
@@ -117,11 +118,13 @@ def jacobian(model: torch.nn.Module, inputs: Any) -> torch.Tensor:
 
     Columns follow the trainable ``model.parameters()``. Shots are ignored, and ``.grad`` is left alone.
     Several outputs give (samples, outputs, parameters), and a stack puts a member axis first.
+    ``inputs`` may be raw rows or SMILES, as for ``draw``; the outputs stay in the model's scaled units.
 
     Example:
         >>> jacobian(torch.nn.Linear(2, 1), torch.tensor([[3.0, 4.0]]))
         tensor([[3., 4., 1.]])
     """
+    inputs = as_inputs(model, inputs)
     with ExitStack() as modes:
         for layer in sampling_layers(model):  # Training's own draws stay as they are.
             modes.enter_context(evaluating(layer))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def predict(model: torch.nn.Module, rows: Any) -> pandas.DataFrame:
-    """The columns that ``qgnn predict`` would add for these rows, in the units of the training file.
+    """What ``qgnn predict`` would predict for these rows, in the units of the training file.
 
     Args:
         model: a qgnn model, or your own module once it has been trained on one of qgnn's datamodules.

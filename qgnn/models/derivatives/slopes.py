@@ -17,6 +17,7 @@ from qgnn.engines.dispatch import Probed
 from qgnn.errors import InputError
 from qgnn.internals.of_torch import all_parameters
 from qgnn.layer.inspection import evaluating, layers_of
+from qgnn.models.raw_rows import as_inputs
 from qgnn.models.stackable import StackableModel
 from qgnn.noise import Noise
 from qgnn.noise.locations import CircuitChannels, Site
@@ -44,6 +45,7 @@ def noise_jacobian(model: torch.nn.Module, inputs: Any) -> torch.Tensor:
 
     A model of several outputs gives (samples, outputs, locations). A row sums to ``scale`` times the
     derivative by ``scale``. ``noise_locations`` describes the columns. Shots are ignored.
+    ``inputs`` may be raw rows or SMILES, as for ``draw``; the outputs stay in the model's scaled units.
 
     Example:
         >>> import qgnn
@@ -51,7 +53,7 @@ def noise_jacobian(model: torch.nn.Module, inputs: Any) -> torch.Tensor:
         >>> noise_jacobian(model, torch.ones(3, 2)).shape
         torch.Size([3, 126])
     """
-    return noise_slopes(model, inputs).jacobian.squeeze(1)
+    return noise_slopes(model, as_inputs(model, inputs)).jacobian.squeeze(1)
 
 
 def noise_locations(model: torch.nn.Module, inputs: Any) -> list[Site]:
@@ -63,7 +65,7 @@ def noise_locations(model: torch.nn.Module, inputs: Any) -> list[Site]:
         >>> str(noise_locations(model, torch.ones(1, 2))[2])
         'layer1/IsingXX/0/beta/1'
     """
-    passes = _passes(model, inputs, differentiable=False)
+    passes = _passes(model, as_inputs(model, inputs), differentiable=False)
     return [
         *dict.fromkeys(
             site for _, _, runs in passes for run in runs for own, _ in _circuits(run) for site in own.sites

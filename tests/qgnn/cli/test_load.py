@@ -40,6 +40,12 @@ def test_python_predicts_as_the_command_does(qgnn):
         np.testing.assert_allclose(model.predict(rows)["prediction"], expected)
     assert not np.allclose(package.load(str(fit.folder)).predict(ROWS)["prediction"], expected)
     assert package.draw(model, ROWS) == package.draw(model, torch.ones(1, 2))
+    scaled = torch.as_tensor(model.scaling.scale_features(ROWS[["bmi", "s5"]].to_numpy()))
+    for derivative in (package.jacobian, package.noise_jacobian):
+        torch.testing.assert_close(derivative(model, ROWS), derivative(model, scaled))
+    assert package.noise_locations(model, ROWS) == package.noise_locations(model, scaled)
+    with pytest.raises(package.InputError, match="rows, not a path"):
+        model.predict("new.csv")
     with pytest.raises(package.InputError, match="bmi"):
         package.draw(model, ROWS[["s5"]])
 
