@@ -18,6 +18,7 @@ from qgnn.runs.config.schema import find_config
 
 MAX_RUNS = 100_000
 _SECTIONS = ("base", "set", "grid")
+_SINGLE_MEMBER_SETTINGS = ("seed", "sigma", "channel", "beta", "scale", "idle", "spread", "correlation_time")
 
 
 class _Flag(str):
@@ -98,10 +99,27 @@ def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = N
         base = path.parent / base
     sweep = Sweep(base, content.get("set") or {}, grid if isinstance(grid, list) else [grid])
     changes = dict(overrides or {})
+    sweep = _with_new_axes(sweep, changes)
     for key, value in changes.items():
         if key in sweep.keys and isinstance(value, _Flag) and isinstance(axis := load_flag(value, key), list):
             changes[key] = axis
     return _interpreted(sweep.override(changes))
+
+
+def _with_new_axes(sweep: Sweep, changes: Mapping[str, Any]) -> Sweep:
+    """The grids, crossed with each flag that gives a list to a setting that takes only one value."""
+    flags = {key: load_flag(value, key) for key, value in changes.items() if isinstance(value, _Flag)}
+    lists = {key: values for key, values in flags.items() if isinstance(values, list) and values}
+    rest = sweep.override({key: value for key, value in changes.items() if key not in lists})
+    point = next(rest.points())
+
+    def takes_one(key: str, values: list[Any]) -> bool:
+        if is_member_setting(key):
+            return key.rpartition(".")[2] in _SINGLE_MEMBER_SETTINGS
+        return not _config(rest, point | {key: values}) and bool(_config(rest, point | {key: values[0]}))
+
+    axes = {key: values for key, values in lists.items() if key not in sweep.keys and takes_one(key, values)}
+    return replace(sweep, grids=[{**grid, **axes} for grid in sweep.grids])
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:

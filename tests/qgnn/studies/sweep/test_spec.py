@@ -57,3 +57,11 @@ def test_a_huge_grid_is_refused_without_listing_it():
 def test_an_unknown_name_lists_the_bundled_sweeps():
     with pytest.raises(InputError, match="fig1"):
         load_sweep("no-such-sweep")
+
+
+def test_a_list_for_a_single_value_is_a_new_axis(tmp_path):
+    axes = {"model.noise.scale": [0, 2], "trainer.max_epochs": [1, 3]}
+    fixed = {"model.noise.readout_error": [0.1, 0.2], "gap.epochs": [1, 2]}
+    flags = parse_overrides([f"--{key}={values}" for key, values in (axes | fixed).items()])
+    sweep = load(tmp_path, "base: diabetes\ngrid: {model.seed: [0]}", flags)
+    assert sweep.grids == [{"model.seed": [0], **axes}] and sweep.settings == fixed
