@@ -17,6 +17,7 @@ from qgnn.noise.hardware import Hardware
 
 # A pair's gate runs many times, and a qubit is read once.
 _USES_OF_A_PAIR = 10
+_NARROW = "use a larger device or a narrower circuit (model.n_qubits, in a built-in model)"
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def route(steps: Sequence[Step], width: int, hardware: Hardware) -> Route:
     if layout is not None:
         _check_layout(layout, width, pairs, device)
     elif width > (most := len(_graph(device))):
-        raise InputError(f"the circuit has {width} wires, but {device.name} has {most} working qubits")
+        raise InputError(f"the circuit has {width} wires, but {device.name} has {most} working qubits; {_NARROW}")
     if layout is None or (native := _as_written(steps, layout, device)) is None:
         # Only now, since a circuit that needs no transpiler should not wait for its import.
         from qgnn.compiler.hardware.transpiling import embedding, transpiled
@@ -127,7 +128,8 @@ def _good_qubits(device: Calibration, width: int) -> tuple[int, ...]:
         grown.append((-len(errors), sum(errors.values()), tuple(sorted(errors))))
     if len(best := min(grown)[2]) < width:
         raise InputError(
-            f"the circuit has {width} wires, but {device.name}'s working gates connect only {len(best)}"
+            f"the circuit has {width} wires, but {device.name}'s working gates connect only {len(best)}; "
+            f"{_NARROW}"
         )
     return best
 
