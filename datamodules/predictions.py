@@ -80,7 +80,9 @@ def _read(predictor: Predictor, rows: Any) -> tuple[pd.DataFrame, Callable[[Row]
 def _as_frame(rows: Any, names: Sequence[str], molecules: bool) -> pd.DataFrame:
     # A lone word may be a category or SMILES, but none of those ends as a table's file does.
     if isinstance(rows, Path) or (isinstance(rows, str) and rows.lower().endswith(_FILE_ENDINGS)):
-        raise InputError(f"this takes rows, not a path such as {rows}; read it first, as with pandas.read_csv")
+        raise InputError(
+            f"this takes rows, not a path such as {rows}; read it first, as with pandas.read_csv"
+        )
     if isinstance(rows, pd.DataFrame):
         return rows.set_axis(names, axis=1) if molecules and rows.shape[1] == 1 else rows
     if isinstance(rows, pd.Series):

@@ -46,10 +46,11 @@ def _table(summary: dict[str, Any]) -> str:
         notes |= {f"{split}_{metric.name}": _unit(metric, summary) for split in SPLITS}
     notes["gen_gap"] = _unit(scoring.gap, summary)
     notes |= dict.fromkeys(summary.get("logged", ()), "(logged)")
+    hidden = {"format", *(f"{split}_{metric.name}" for split in SPLITS for metric in scoring.mixed)}
     rows = {
         name: f"{value:.6g} {notes.get(name.removesuffix('_stderr'), '')}".rstrip()
         for name, value in summary.items()
-        if type(value) in (int, float) and name != "format"
+        if type(value) in (int, float) and name.removesuffix("_stderr") not in hidden
     }
     width = max(map(len, rows), default=0)
     lines = [f"{name:<{width}}  {text}" for name, text in rows.items()]

@@ -41,6 +41,19 @@ class Scoring:
     primary: Metric
     gap: Metric
 
+    @property
+    def mixed(self) -> list[Metric]:
+        """The means over several targets in their own units. Those may differ, so people are shown each."""
+        return [
+            metric
+            for metric in self.metrics
+            if metric.own_units and any(one.label.startswith(f"{metric.label} of ") for one in self.metrics)
+        ]
+
+    @property
+    def shown(self) -> list[Metric]:
+        return [metric for metric in self.metrics if metric not in self.mixed]
+
     def as_dict(self) -> dict[str, Any]:
         """A summary's ``scoring``, as JSON gives it back."""
         return asdict(self) | {"metrics": [asdict(metric) for metric in self.metrics]}

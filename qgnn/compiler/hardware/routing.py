@@ -63,7 +63,9 @@ def route(steps: Sequence[Step], width: int, hardware: Hardware) -> Route:
     if layout is not None:
         _check_layout(layout, width, pairs, device)
     elif width > (most := len(_graph(device))):
-        raise InputError(f"the circuit has {width} wires, but {device.name} has {most} working qubits; {_NARROW}")
+        raise InputError(
+            f"the circuit has {width} wires, but {device.name} has {most} working qubits; {_NARROW}"
+        )
     if layout is None or (native := _as_written(steps, layout, device)) is None:
         # Only now, since a circuit that needs no transpiler should not wait for its import.
         from qgnn.compiler.hardware.transpiling import embedding, transpiled

@@ -14,6 +14,7 @@ from qgnn.studies.noise_labels import CALIBRATION, NOISE_BLOCKS, noise_labels
 from qgnn.studies.settings import (
     BETA,
     CHANNEL,
+    NOISE,
     SIGMA,
     Axis,
     describe,
@@ -51,6 +52,7 @@ class Curve:
     rates: Floats  # (points,): the theory's β, or NaN for noise that it does not describe
     scoring: Scoring
     summaries: Sequence[Sequence[Summary]]  # [repeat][point], empty where a run is missing
+    kept_noise: str = ""  # any that its first point has, in words
 
     @property
     def finished(self) -> list[Summary]:
@@ -131,19 +133,19 @@ def arrange(runs: Sequence[Run], controls: Sequence[Entry] = ()) -> list[Curve]:
     curves, controls_of = [], _matcher(controls)
     for members in groups.values():
         rows: dict[str, dict[float, Summary]] = defaultdict(dict)
-        rates = {}
+        rates, kept = {}, {}
         for run, given in members:
             x = float(places[_token(given.get(axis.key))] if axis.names else given[axis.key])
             row = rows[_token(*map(given.get, seeds))]
             row[x] = {**run.summary, _CONTROLS: controls_of(run), **row.get(x, {})}
-            rates[x] = _uniform_rate(run.config)
+            rates[x], kept[x] = _uniform_rate(run.config), _noise_in_words(given)
         xs, own = sorted(rates), {key: given.get(key) for key in others}
         channel = given.get(CHANNEL) if axis.key != CHANNEL and isinstance(given.get(CHANNEL), str) else None
         along = np.array([rates[x] for x in xs])
         label = _label(own) or describe({CHANNEL: channel} if channel and np.isfinite(along).all() else {})
         summaries = [[row.get(x, {}) for x in xs] for row in rows.values()]
         label, scoring = label or "all runs", scoring_of(run.summary)
-        curves.append(Curve(label, own, channel, axis, np.array(xs), along, scoring, summaries))
+        curves.append(Curve(label, own, channel, axis, np.array(xs), along, scoring, summaries, kept[xs[0]]))
     if len(curves) > 1 and not all(np.isfinite(curve.rates).all() for curve in curves):
         return [replace(curve, channel=None) for curve in curves]  # a channel's colour would mislead
     return curves
@@ -228,6 +230,19 @@ def _uniform_rate(config: Mapping[str, Any]) -> float:
         return noise.beta * given.get("scale", 1) if noise.is_uniform else math.nan
     except (KeyError, TypeError, ValueError):  # a user's model, with no noise or with its own idea of it
         return math.nan
+
+
+def _noise_in_words(given: Mapping[str, Any]) -> str:
+    """From a run's flattened settings. Empty if it has no noise."""
+    own = {key.removeprefix(NOISE): value for key, value in given.items() if key.startswith(NOISE)}
+    if own.get("scale") == 0:
+        return ""
+    present = {key.partition(".")[0] for key, value in own.items() if value}
+    if "calibration" in present:
+        return "the device's noise"
+    rules = {key.split(".")[1] for key in own if key.startswith("rules.")}
+    has_rules = any(own.get(f"rules.{number}.beta") != 0 for number in rules)
+    return "the other noise" if has_rules or present & {"beta", "readout_error"} else ""
 
 
 def _number(value: Any) -> float:

@@ -112,6 +112,11 @@ class Collapse:
     values: Floats  # (repeats, points)
 
     @property
+    def is_at_bound(self) -> bool:
+        """Whether the best fit may lie beyond the range that is tried."""
+        return self.g_eff in (1, theory.MAX_G_EFF)
+
+    @property
     def distance(self) -> float:
         """From the diagonal, in root mean square."""
         return float(np.sqrt(np.mean((mean(self.values) - self.purity) ** 2)))

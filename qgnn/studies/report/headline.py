@@ -40,7 +40,7 @@ def _distances(curves: Curves) -> list[str]:
     fits = [(curve.label, fit) for curve in curves if (fit := collapse(curve))]
     if not any(map(extends_theory, curves)) or not 0 < len(fits) <= _MOST_FITS:
         return []
-    parts = [f"{label}: {f'{fit.distance:.3f}' if fit.g_eff > 1 else 'no fit'}" for label, fit in fits]
+    parts = [f"{label}: {f'{fit.distance:.3f}' if not fit.is_at_bound else 'no fit'}" for label, fit in fits]
     return [f"RMS distance of the normalised d_eff from s₂, with g_eff fitted. {'; '.join(parts)}."]
 
 
@@ -48,13 +48,14 @@ def _line(curve: Curve) -> str:
     best, metric, axis = optimum(curve), curve.scoring.primary, curve.axis
     others = [
         f"{spoken(one)} {mean(curve.values(key))[best.point]:.4g}"
-        for one in curve.scoring.metrics[:_MOST_METRICS]
+        for one in curve.scoring.shown[: _MOST_METRICS * (2 if curve.scoring.mixed else 1)]
         if one != metric and curve.has(key := f"test_{one.name}")
     ]
     text = f"test {spoken(metric)} is {best.score:.4g}" + f" ({', '.join(others)})" * bool(others)
     text = f"The best {text}, at {axis.symbol} = {axis.text(best.x)}" if axis.key else f"The {text}"
     if curve.starts_at_zero and not best.point:
-        text += ": noise does not help"
+        text += f": {'more ' * bool(curve.kept_noise)}noise does not help"
+        text += ", from a single seed" * int(np.isfinite(best.scores).sum() == 1)
     elif curve.starts_at_zero and best.gain.fraction > 0:
         text += f", against {mean(curve.values('test'))[0]:.4g} at {axis.symbol} = 0"
         seeds = np.isfinite(best.scores - curve.values("test")[:, 0]).sum()
@@ -63,4 +64,6 @@ def _line(curve: Curve) -> str:
         elif not best.gain.fraction > stdtrit(seeds - 1, 0.975) * best.gain.error:
             text += ", a difference that the seeds alone could make"
     rivals = f" {against_controls(metric, best.score, best.controls)}" if best.controls else ""
+    if curve.starts_at_zero and curve.kept_noise:
+        text += f". At {axis.symbol} = 0, {curve.kept_noise} remains"
     return f"{text}.{rivals}"

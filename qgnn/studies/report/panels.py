@@ -86,7 +86,12 @@ def collapse(ax: Axes, curves: Curves, name: str = "d_eff") -> None:
     """The normalised dimension against s₂(β, g_eff); the theory is the diagonal."""
     for curve, look in _series(curves):
         if fit := findings.collapse(curve, name):
-            _points(ax, fit.purity[None], fit.values, look | {"label": f"g_eff = {fit.g_eff}"})
+            _points(
+                ax,
+                fit.purity[None],
+                fit.values,
+                look | {"label": f"g_eff = {fit.g_eff}{' (at its bound)' * fit.is_at_bound}"},
+            )
     ax.plot([0, 1], [0, 1], "--", label="equal to s₂", **GUIDE)
     ax.legend(loc="upper left", handletextpad=0.4, borderaxespad=0.2, labelspacing=0.3)
     ax.set(xlabel="Purity s₂(β, g_eff)", ylabel=f"Normalised {_NAMES[name][1]}")

@@ -60,10 +60,12 @@ def gate_counts(curves: Sequence[Curve]) -> list[Table]:
             "g": findings.locations(curve),
             "Noiseless d_eff": mean(curve.values("d_eff"))[0],
             "g_eff": physical.g_eff,
+            "g_eff at its bound": "yes" if physical.is_at_bound else None,
             "RMS distance": round(physical.distance, 3),
             "Follows s₂": ("yes" if physical.is_close else "no") if extended else None,
             "Unfitted RMS distance": round(findings.unfitted_distance(curve) or 0, 3) if extended else None,
             "Surrogate g_eff": surrogate and surrogate.g_eff,
+            "Surrogate at its bound": "yes" if surrogate and surrogate.is_at_bound else None,
             "Surrogate RMS distance": surrogate and round(surrogate.distance, 3),
         }
         for curve, physical, surrogate in fits
@@ -85,7 +87,7 @@ def gate_counts(curves: Sequence[Curve]) -> list[Table]:
 def points(curves: Sequence[Curve]) -> list[Table]:
     """The mean of every test score and logged value at each point. No table if there are none."""
     axis, summaries = curves[0].axis, summaries_of(curves)
-    names = {_title("Test", one, summaries): f"test_{one.name}" for one in curves[0].scoring.metrics}
+    names = {_title("Test", one, summaries): f"test_{one.name}" for one in curves[0].scoring.shown}
     names |= {name: name for curve in curves for name in curve.logged}
     rows = []
     for curve in curves:
@@ -105,7 +107,7 @@ def comparison(
     Entries that differ only in seeds share a row, with their means.
     """
     columns = {_title(title, metric, runs): f"{key}_{metric.name}" for key, title in _SCORES.items()}
-    columns |= {_title("Test", one, runs): f"test_{one.name}" for one in scoring_of(runs[0]).metrics}
+    columns |= {_title("Test", one, runs): f"test_{one.name}" for one in scoring_of(runs[0]).shown}
     alike = defaultdict(list)
     for one in entries:
         grid = {key: value for key, value in one.get("grid", {}).items() if not is_seed(key)}

@@ -13,6 +13,7 @@ from qgnn.errors import InputError
 from qgnn.studies.report import style
 from qgnn.studies.report.build import MOST_FACETS, compose_report, write_report
 from qgnn.studies.report.page import Notice, Picture, Table
+from qgnn.tasks import Regression
 from tests.qgnn.studies.synthetic import BETA, CHANNEL, RATES, SEED, SIGMA, runs_of, summary_of, write_sweep
 
 RIDGE = {"name": "Ridge", "setting": "alpha 1", "train_mse": 0.125, "test_mse": 0.25, "grid": {}}
@@ -231,3 +232,27 @@ def test_users_text_stays_text(tmp_path):
     assert all(value in "\n".join(texts) for value in values)
     assert {path.name for path in tmp_path.rglob("*.p[nd][gf]")} == {"errors.png", "errors.pdf"}
     assert len(labels_of(draw(runs)["errors"])) == len(values) + 1
+
+
+def test_the_headline_says_what_noise_remains_and_that_one_seed_decided():
+    def rising(given):
+        return {"test_mse": 1 + given[BETA]}
+
+    assert ": noise does not help, from a single seed. The" in said(runs_of({BETA: [0, 0.1]}, rising))
+    grid = {BETA: [0, 0.1], SEED: [0, 1], "model.noise.calibration": [{"name": "chip"}]}
+    assert "more noise does not help. At β = 0, the device's noise remains." in said(runs_of(grid, rising))
+
+
+def test_targets_of_different_units_are_not_averaged():
+    scoring = Regression(("mass", "age")).scoring
+    summary = {f"test_{metric.name}": 2.0 for metric in scoring.metrics} | {"scoring": scoring.as_dict()}
+    text = said(runs_of({BETA: [0]}, lambda _: summary))
+    assert "RMSE of mass 2" in text and "MAE of age 2" in text and "RMSE 2" not in text
+
+
+def test_a_g_eff_at_its_bound_is_flagged():
+    tables = blocks_of(Table, runs_of({BETA: RATES}, lambda _: {"d_eff": 5.0}))
+    assert any("g_eff at its bound" in table.columns for table in tables)
+    assert not any(
+        "g_eff at its bound" in table.columns for table in blocks_of(Table, runs_of({BETA: RATES}))
+    )
