@@ -47,12 +47,18 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterator[Item]) -> I
     """
     workers = min(torch.get_num_threads(), cpu_count())
     can_fork = workers > 1 and sys.platform == "linux" and not multiprocessing.current_process().daemon
-    # The first runs here, so that the workers inherit whatever it compiles.
-    yield from ((item, function(item)) for item in islice(items, 1 if can_fork else None))
-    ahead = list(islice(items, max(workers, _FEWEST_SHARED)))
-    if len(ahead) < _FEWEST_SHARED:
-        yield from ((item, function(item)) for item in ahead)
+    ahead = list(islice(items, 1 + max(workers, _FEWEST_SHARED) if can_fork else 0))
+    if len(ahead) <= _FEWEST_SHARED:
+        yield from ((item, function(item)) for item in chain(ahead, items))
         return
+    # The first runs here as a worker would run it, so that they inherit the kernels that it loads.
+    first, threads = ahead.pop(0), torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        result = function(first)
+    finally:
+        torch.set_num_threads(threads)
+    yield first, result
     workers = min(workers, len(ahead))
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _inherit, (function,))
     submitted = ((item, pool.submit(_call, item)) for item in chain(ahead, items))
