@@ -19,6 +19,7 @@ _SEEDS, _EPOCHS = 5, 200
 
 def _row(folder: Path, name: str) -> list[object]:
     model = {"n_qubits": 10, "n_layers": _LAYERS[name], "bias": False, "linear_std": 0.1, "noise.beta": 0}
+    model["circuit"] = "dressed"
     data = {"path": str(folder / f"{name}_train.csv"), "test_path": str(folder / f"{name}_test.csv")}
     data |= {"target": "label", "task": "classification"}
     settings = {
@@ -26,6 +27,7 @@ def _row(folder: Path, name: str) -> list[object]:
         for part, own in {"model": model, "data": data}.items()
         for key, value in own.items()
     }
+    settings["optimizer.weight_decay"] = 0
     config = load_config(
         "hybrid", settings | {"trainer.max_epochs": _EPOCHS, "d_eff.enabled": False, "gamma.enabled": False}
     )

@@ -62,7 +62,7 @@ class Molecules:
         owners = atom_starts.searchsorted(ends[0], "right") - 1
         bonds = np.empty((len(owners), 3), np.int64)
         bonds[:, 0] = fields["edge_type"].numpy(force=True)
-        bonds[:, 1:] = (ends - atom_starts[owners]).T
+        np.subtract(ends, atom_starts.take(owners), out=bonds.T[1:])
         smiles = np.empty(len(atom_starts) - 1, dtype=object)
         smiles[:] = fields.get("smiles", "")
         return cls(atoms, bonds, atom_starts, owners.searchsorted(np.arange(len(atom_starts))), smiles)

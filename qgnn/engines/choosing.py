@@ -42,7 +42,7 @@ class Prepared:
         self.channels, self._circuit, self._form, self._has_warned = channels, circuit, form, False
         self.usual = self._usual()
         self.nbytes = self.usual.plan.nbytes + (500 * len(channels.keys) if channels else 0)
-        self.seconds = self.usual.plan.seconds
+        self.seconds, self.is_pauli = self.usual.plan.seconds, self.usual.engine is PAULI
 
     @cached_property
     def noiseless(self) -> Choice:

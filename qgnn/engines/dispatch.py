@@ -63,16 +63,16 @@ def run(
         return torch.einsum("mnso,n->mso", outputs.unflatten(0, (members, -1)), outputs.new_tensor(shares))
     first = circuits[0]
     slowest = first if len(circuits) == 1 else max(circuits, key=attrgetter("seconds"))
-    shape = (len(noise.variants), len(features)) if rows is None else rows.shape
+    shape = (len(noise.variants), features.shape[0]) if rows is None else rows.shape
     seconds = slowest.seconds * shape[0] * shape[1]
     rates = Rates(noise.rates, noise.variants[:, None])
     if seconds > _SECONDS_WORTH_A_CALL or noise.draws:
         rates = _with_draws_and_precision(rates, noise, shape, seconds)
-        repeats = 1 if slowest.usual.engine is PAULI else rates.trajectories
+        repeats = 1 if slowest.is_pauli else rates.trajectories
         slowest.warn_if_slow(seconds * repeats / torch.get_num_threads())
     by_member = seconds > _SECONDS_WORTH_A_CALL and slowest.seconds > _SECONDS_WORTH_A_CHOICE
     by_member = by_member and _has_noiseless(noise) and slowest.noiseless is not slowest.usual
-    if by_member or (len(circuits) > 1 and any(circuit.usual.engine is not PAULI for circuit in circuits)):
+    if by_member or (len(circuits) > 1 and not all(map(attrgetter("is_pauli"), circuits))):
         rows = np.broadcast_to(np.arange(shape[1]), shape) if rows is None else rows
         calls = _calls(circuits, rows, noise, by_member)
         return with_linear(_run_apart(calls, circuits, rows, noise, rates, weights, features), linear)

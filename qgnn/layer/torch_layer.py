@@ -188,7 +188,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             raise InputError(
                 f"inputs must be real, with the features last; got {inputs.dtype} {tuple(inputs.shape)}"
             )
-        if inputs.ndim > 1 and not len(inputs):
+        if inputs.ndim > 1 and not inputs.shape[0]:
             one = self._measure(weights, inputs.new_ones(1, inputs.shape[1]), None, noise, None)
             return one._replace(outputs=one.outputs[:, :0])
         if sampler:

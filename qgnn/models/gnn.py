@@ -122,7 +122,7 @@ class QuantumGNN(QuantumModel):
     def problems(self, molecules: Molecules) -> list[str | None]:
         """For each molecule, why the model cannot take it, or None."""
         problems: list[str | None] = [None] * len(molecules)
-        for atom in self._is_unknown[molecules.atoms[:, 0]].nonzero()[0]:
+        for atom in self._is_unknown.take(molecules.atoms[:, 0]).nonzero()[0]:
             symbols = ", ".join(_symbols()[number] for number in self.circuit.architecture.elements)
             problems[molecules.atom_starts.searchsorted(atom, "right") - 1] = (
                 f"has {_symbols()[molecules.atoms[atom, 0]]}, which is not in model.elements ({symbols})"

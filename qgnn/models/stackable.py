@@ -70,6 +70,16 @@ class StackableModel(pl.LightningModule):
 
     def forward(self, inputs: Any) -> torch.Tensor:
         """(samples,) or (samples, outputs): logits, or scaled targets. A stack's have a member axis first."""
+        kind = type(self)
+        if (
+            kind.evaluate is StackableModel.evaluate
+            and kind.predict_members is StackableModel.predict_members
+        ):
+            # One view in place of two, each of which costs as much as a few samples.
+            outputs = self.run_stages(
+                all_parameters(self), inputs, None, self._present_noise(), self.circuit.sampler
+            )
+            return outputs.squeeze(2 if self.stacked else (0, 2))
         predictions = self.predict_members(inputs)
         return predictions if self.stacked else predictions.squeeze(0)
 

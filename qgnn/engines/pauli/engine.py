@@ -77,7 +77,7 @@ class PauliEngine:
             derived = [_in_pauli_basis(item, entries_of(item.entries, features)) for item in plan.varying]
             features = torch.cat([features, *derived], 1)
         if rows is None and len(plans) == 1 and rates.rows.shape[1] == 1:
-            jobs = _jobs_on_every_row(plans[0].program, len(features), rates.rows.tobytes())
+            jobs = _jobs_on_every_row(plans[0].program, features.shape[0], rates.rows.tobytes())
         else:
             rows = np.arange(len(features))[None].repeat(len(rates.rows), 0) if rows is None else rows
             jobs = Jobs([plan.program for plan in plans], rows, rates.rows)

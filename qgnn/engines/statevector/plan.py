@@ -93,7 +93,11 @@ class VectorPlan:
         if latest is None or latest[0] is not rates.table:
             self._latest = latest = rates.table, self._maps(rates.table), self._choices(rates.table)
         variants = np.broadcast_to(rates.rows, shape).flatten()
-        draws = np.zeros((2, len(variants)), np.uint64) if rates.draws is None else rates.draws.reshape(2, -1)
+        draws = (
+            np.zeros((2, len(variants)), np.uint64)
+            if rates.draws is None
+            else np.ascontiguousarray(rates.draws).reshape(2, -1)
+        )
         _, maps, choices = latest
         # Undoing a weighted operator magnifies rounding.
         dtype = rates.dtype if choices.are_unitary else np.dtype(np.float64)

@@ -1,8 +1,9 @@
 """A molecule's circuit, composed from compiled atom and bond blocks without running PennyLane again."""
 
 import math
+import weakref
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 from struct import Struct
 from typing import Any
@@ -49,9 +50,17 @@ class Composer:
             self._circuit_size = positions.stop
         self._atom, self._bond = cache(self._atom_piece), cache(self._bond_piece)
         self._end = cache(self._end_pieces)
+        # The cache owns the plans. Asking it for each would take a third as long as simulating the molecule.
+        self._known: dict[NoiseForm, dict[tuple[bytes, bytes], Any]] = {}
 
     def plans(self, molecules: Molecules, noise: StackNoise) -> list[engines.Prepared]:
-        return [cached((self, *key, noise.form), self._plan, *key, noise) for key in _keys(molecules)]
+        keys, known = _keys(molecules), self._known.setdefault(noise.form, {})
+        plans: list[Any] = [reference and reference() for reference in map(known.get, keys)]
+        for number in [number for number, plan in enumerate(plans) if plan is None]:
+            key = keys[number]
+            plans[number] = plan = cached((self, *key, noise.form), self._plan, *key, noise)
+            known[key] = weakref.ref(plan, partial(_forget, known, key))
+        return plans
 
     def noisy_locations(self, molecules: Molecules, noise: StackNoise) -> np.ndarray:
         """g for each molecule."""
@@ -129,6 +138,10 @@ class Composer:
 
 
 composer_for = lru_cache(maxsize=16)(Composer)
+
+
+def _forget(known: dict, key: tuple[bytes, bytes], reference: object) -> None:
+    known.pop(key, None)
 
 
 def _keys(molecules: Molecules) -> list[tuple[bytes, bytes]]:

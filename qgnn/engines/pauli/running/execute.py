@@ -59,7 +59,7 @@ class _Pass:
         tensors: Sequence[torch.Tensor],
         wanted: Sequence[bool] | None,
     ) -> None:
-        features, *parts = (tensor.numpy(force=True) for tensor in tensors)
+        features, *parts = [tensor.numpy(force=tensor.is_neg()) for tensor in tensors]
         self._shapes = [part.shape for part in parts]
         parts = [part.reshape(jobs.shape[0], -1) for part in parts]
         weights = np.concatenate(parts[:count], 1) if count else np.empty((jobs.shape[0], 0))
