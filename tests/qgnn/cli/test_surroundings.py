@@ -106,8 +106,8 @@ def test_a_wide_and_shallow_circuit_runs(qgnn):
     assert qgnn(FIT, "--model.n_qubits=30").summary["n_params"] == 60
 
 
-@pytest.mark.parametrize("wires", [20, 30, 64])
-def test_a_circuit_that_is_too_wide_is_refused_and_leaves_no_folder(qgnn, wires):
-    done = qgnn(f"fit -c diabetes --model.n_qubits={wires}")
+@pytest.mark.parametrize(("wires", "beta"), [(20, 0.01), (30, 0), (64, 0)])
+def test_a_circuit_that_is_too_wide_is_refused_and_leaves_no_folder(qgnn, wires, beta):
+    done = qgnn(f"fit -c diabetes --model.n_qubits={wires} --model.noise.beta={beta}")
     assert done.status == 2 and "above the limit" in done.err
     assert not Path("runs").exists()
