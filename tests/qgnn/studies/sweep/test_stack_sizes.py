@@ -24,7 +24,7 @@ def test_stacks_stay_small_in_memory_however_large_the_grid():
 
 
 def test_folds_are_equal_and_disjoint_and_change_with_the_repeat():
-    parts = [Fold(5, 0, part).rows(23) for part in range(5)]
-    assert all(sorted([*kept, *held_out]) == list(range(23)) for kept, held_out in parts)
-    assert len(set(np.stack([held_out for _, held_out in parts]).ravel())) == 20
-    assert set(Fold(5, 1, 0).rows(23)[1]) != set(parts[0][1])
+    dealt = [Fold(5, 0, part).deal(np.arange(23)) for part in range(5)]
+    assert all((places == dealt[0]).all() for places in dealt)
+    assert np.bincount(dealt[0] + 1).tolist() == [3, 4, 4, 4, 4, 4]
+    assert ((Fold(5, 1, 0).deal(np.arange(23)) == 0) != (dealt[0] == 0)).any()
