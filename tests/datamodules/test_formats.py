@@ -22,11 +22,11 @@ def record(smiles, y, title="a title"):
 
 SDF = "".join(record(*pair) for pair in MOLECULES)
 FILES = {
-    "m.csv.gz": gzip.compress(CSV.encode()),
+    "m.csv.gz": gzip.compress(CSV.encode(), mtime=0),
     "m.smi": CSV.replace(",", "  "),
     "tabs.SMI": "#" + CSV.replace(",", "\t").replace("\n", "\r\n"),
     "m.sdf": SDF,
-    "m.sdf.gz": gzip.compress(SDF.encode()),
+    "m.sdf.gz": gzip.compress(SDF.encode(), mtime=0),
 }
 
 
@@ -74,7 +74,7 @@ def test_a_bad_record_of_an_sd_file_keeps_its_place(write, tmp_path):
 def test_the_size_limit_is_of_the_unpacked_file(write, monkeypatch):
     monkeypatch.setattr(file_source, "LARGEST_LABELLED_FILE", 1000)
     with pytest.raises(InputError, match="too large"):
-        read(write(gzip.compress((CSV + "C,1\n" * 1000).encode()), "m.csv.gz"))
+        read(write(gzip.compress((CSV + "C,1\n" * 1000).encode(), mtime=0), "m.csv.gz"))
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ ROWS = """idx,smiles,homolumogap
 
 def put_table(root, text=ROWS):
     (root / TABLE).parent.mkdir(parents=True, exist_ok=True)
-    (root / TABLE).write_bytes(gzip.compress(text.encode()))
+    (root / TABLE).write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 def select(root, download=False):
@@ -66,7 +66,7 @@ def test_a_damaged_or_unwritable_cache_does_no_harm(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "content", [b"", b"text", gzip.compress(ROWS.encode())[:-20], gzip.compress(b"a,b\n")]
+    "content", [b"", b"text", gzip.compress(ROWS.encode(), mtime=0)[:-20], gzip.compress(b"a,b\n", mtime=0)]
 )
 def test_a_damaged_table_is_named(tmp_path, content):
     put_table(tmp_path)
@@ -93,7 +93,7 @@ def server(monkeypatch):
     """OGB's archive on loopback. ``server.sent`` cuts the reply short."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as files:
-        files.writestr(TABLE.as_posix(), gzip.compress(ROWS.encode()))
+        files.writestr(TABLE.as_posix(), gzip.compress(ROWS.encode(), mtime=0))
         files.writestr("pcqm4m-v2/RELEASE_v1.txt", "release")
         files.writestr("pcqm4m-v2/split_dict.pt", "theirs")
 

@@ -22,7 +22,7 @@ from tests.qgnn.studies.synthetic import BETA, runs_of, summary_of, write_sweep
 def pcqm_root(tmp_path):
     file = tmp_path / "data" / PCQM_FILE
     file.parent.mkdir(parents=True)
-    file.write_bytes(gzip.compress(b"idx,smiles,homolumogap\n0,C,1\n1,N,2\n2,O,3\n"))
+    file.write_bytes(gzip.compress(b"idx,smiles,homolumogap\n0,C,1\n1,N,2\n2,O,3\n", mtime=0))
     return tmp_path / "data"
 
 
