@@ -129,10 +129,8 @@ def _primitives(
             sources[:, 0], sources[:, 1] = values + sum(map(_size, varying)) + places, 1
             varying.append(operation)
         else:
-            sources[:, 0], sources[:, 2] = (
-                -1,
-                _in_pauli_basis(operation, torch.tensor(operation.entries)[None])[0],
-            )
+            entries = _in_pauli_basis(operation, torch.tensor(operation.entries)[None])[0]
+            sources[:, 0], sources[:, 2] = -1, entries.numpy(force=True)
         yield Variable(wires, *np.divmod(places, len(places) // 4 ** len(wires)), sources)
 
 

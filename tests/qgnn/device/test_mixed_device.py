@@ -177,7 +177,8 @@ class TestOnOurSimulator:
         sparse = qml.SparseHamiltonian(terms.sparse_matrix(wires), wires)
         assert_agree((lambda x: ours(x, sparse), lambda x: theirs(x, terms)), ANGLES, interface)
 
-    def test_second_derivatives(self):
+    @pytest.mark.parametrize("interface", ["torch", "autograd"])
+    def test_second_derivatives(self, interface):
         def circuit(x):
             gates(x)
             return MEASUREMENTS["several"]()
@@ -185,8 +186,12 @@ class TestOnOurSimulator:
         ours, theirs = (lambda x, qnode=qnode: scalar(qnode(x)) ** 2 for qnode in both(circuit))
         with double_precision():
             expected = torch.autograd.functional.hessian(theirs, torch.tensor(ANGLES))
-        assert_same(torch.autograd.functional.hessian(ours, torch.tensor(ANGLES)), expected)
-        assert_same(qml.jacobian(qml.grad(ours))(pnp.array(ANGLES)), expected.numpy())
+        if interface == "torch":
+            assert_same(torch.autograd.functional.hessian(ours, torch.tensor(ANGLES)), expected)
+        elif np.lib.NumpyVersion(np.__version__) < "2.2.0":
+            pytest.skip("PennyLane's tensors break autograd's second derivatives here, on default.mixed too")
+        else:
+            assert_same(qml.jacobian(qml.grad(ours))(pnp.array(ANGLES)), expected.numpy())
 
     def test_forward_mode(self):
         def circuit(x):
