@@ -45,6 +45,8 @@ class Standing:
 
 def standing(scan: Scan, own: float) -> Standing:
     best, scored = chosen(scan), [value for value in scan.values if np.isfinite(scan.score(value))]
+    if not beats(scan, best, own) and beats(scan, scan.best, own):
+        best = scan.best  # 0 is as good as the best, and the device as good as 0, but not as the best.
     tied = [one for one in scored if not (beats(scan, best, one) and np.greater(*scan.gain(best, one)))]
     at_end = not scored[1] < best < scored[-1]
     if not beats(scan, best, own):

@@ -46,7 +46,7 @@ def _numbers(result: Result) -> dict[str, Any]:
         "value": choice.value,
         "metric": choice.scan.metric.name,
         "device": standing and asdict(standing),
-        "past_optimum": bool(standing and standing.position == "past"),
+        "past_optimum": bool(standing and standing.position == "past" and standing.own not in standing.tied),
         **asdict(result.validation),
         "fold_shares": choice.scan.shares.tolist(),
         "scans": scans,

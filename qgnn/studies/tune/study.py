@@ -182,6 +182,8 @@ def _searches(
     if config.get(SCALE) == 0:
         raise InputError("model.noise.scale is 0, so every noise rate gives the same run; set it above 0")
     if setting == "scale":
+        if config.get("programming.sigma"):
+            raise InputError("--choose scale judges the device's own noise; set --programming.sigma=0")
         return {setting: _scale_search(runner, given, validation, values)}
     defaults = _rates(config) if setting == "beta" else SIGMAS
     searches = {setting: Search(runner, given, key, [0.0, *(values or defaults)], validation)}

@@ -66,6 +66,8 @@ def _standing(scan: Scan, found: Standing) -> list[str]:
     elif found.at_end:
         end = "highest scale" if best == scored[-1] else "lowest scale above 0"
         sentences.append(f"The best is the {end} that was scored, so the optimum may lie beyond it.")
+        if best == scored[-1]:
+            sentences.append("But so much noise may erase the circuit: if d_eff is 0, it has learnt nothing.")
     if others := [f"{value:g}" for value in found.tied if value != best]:
         sentences.append(
             f"Within {MIN_GAIN:.0%} or one standard error of the best: scale = {', '.join(others)}."

@@ -46,6 +46,7 @@ def test_the_lowest_error_wins_unless_it_gains_next_to_nothing(errors, best):
         ([9, 4, 5, 6, 7, 8], "past", 4, "lowest scale above 0"),
         ([3, 4, 5, 6, 7, 8], "past", None, "having no noise at all"),
         ([6, 6, 6, 6, 6, 6], "at", 1, "cannot place the device"),
+        ([10, 9.91, 11, 10.09, 12, 13], "past", 4, "already past the optimum"),
     ],
 )
 def test_where_a_device_stands(errors, position, factor, words):
