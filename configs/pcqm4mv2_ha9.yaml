@@ -2,6 +2,7 @@
 model:
   class_path: qgnn.QuantumGNN
   init_args:
+    bond_block: symmetric
     readout: linear
     basis: Z
     noise: {channel: bit_flip, beta: 0.05}

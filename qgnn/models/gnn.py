@@ -14,7 +14,7 @@ from qgnn.data import Molecules, Samples, Split
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.models.base import Parameters, QuantumModel, part
 from qgnn.models.molecules import atom_order
-from qgnn.models.molecules.blocks import Architecture
+from qgnn.models.molecules.blocks import BOND_BLOCKS, Architecture
 from qgnn.models.molecules.composer import composer_for
 from qgnn.models.molecules.layer import MoleculeLayer, check_noise_for
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
@@ -44,6 +44,8 @@ class QuantumGNN(QuantumModel):
         loss: mse for the task's own loss, or surrogate for the noise-order surrogate loss.
         scaling: of the training targets. Filled in by the first fit, and restored from a checkpoint.
         trajectories: sample the noise, with this many statevectors for each sample. None is exact.
+        bond_block: one_sided rotates a bond's later atom only, and has 10 noisy locations. symmetric treats
+            both atoms alike, with the same four parameters and 15 locations.
 
     Example:
         A batch of graphs gives (molecules,) outputs, or (molecules, outputs) if the task has several.
@@ -71,9 +73,11 @@ class QuantumGNN(QuantumModel):
         loss: str = "mse",
         scaling: dict[str, Any] | None = None,
         trajectories: int | None = None,
+        bond_block: str = "one_sided",
     ) -> None:
         check_choice("model.readout", readout, ("linear", "mlp", "local"))
         check_choice("model.basis", basis, ("Z", "X"))
+        check_choice("model.bond_block", bond_block, tuple(BOND_BLOCKS))
         check_integer("model.n_layers", n_layers, most=_MOST_LAYERS)
         if n_qubits is not None:
             check_integer(
@@ -82,7 +86,7 @@ class QuantumGNN(QuantumModel):
         if readout == "local" and shots is not None:
             raise InputError("model.shots needs the joint probabilities, which readout: local never computes")
         own: dict[str, Any] = {"n_qubits": n_qubits, "n_layers": n_layers, "readout": readout, "basis": basis}
-        own |= {"elements": None if elements is None else list(elements)}
+        own |= {"elements": None if elements is None else list(elements), "bond_block": bond_block}
         common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
         super().__init__(**own, **common, scaling=scaling, trajectories=trajectories)
 
@@ -95,7 +99,9 @@ class QuantumGNN(QuantumModel):
             )
         n_qubits = None if settings["readout"] == "local" else settings["n_qubits"] or _PAPER_QUBITS
         elements = tuple(_symbols().index(symbol) for symbol in symbols)
-        architecture = Architecture(n_qubits, settings["n_layers"], elements, settings["basis"])
+        architecture = Architecture(
+            n_qubits, settings["n_layers"], elements, settings["basis"], settings["bond_block"]
+        )
         rng = np.random.default_rng(settings["seed"])
         start = {
             name: torch.from_numpy(rng.normal(0, 0.1, shape))
@@ -141,7 +147,7 @@ class QuantumGNN(QuantumModel):
                 raise InputError(
                     f"{origin(index) if origin else f'molecule {index}'}: {molecules.smiles[index]} {problem}"
                 )
-        check_noise_for(self._most_atoms, self.noise.structure)
+        check_noise_for(self._most_atoms, self.circuit.architecture.bond_block, self.noise.structure)
 
     def run_stages(
         self, parameters: Parameters, inputs: Any, rows: Any, noise: StackNoise, sampler: ShotSampler | None
@@ -193,7 +199,7 @@ class QuantumGNN(QuantumModel):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint["qgnn"] |= atom_order.describe()
+        checkpoint["qgnn"] |= atom_order.describe() | {"bond_block": self.hparams["bond_block"]}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Also refuses parameters that would fit, but with another meaning."""
@@ -201,6 +207,10 @@ class QuantumGNN(QuantumModel):
         own, saved = self.hparams["elements"], checkpoint.get("hyper_parameters", {}).get("elements")
         if "elements" not in self._open_sizes and saved not in (None, own):
             raise InputError(f"model.elements is {own}, but the checkpoint's is {saved}")
+        # Not from the hyperparameters, which Lightning overwrites with those given to load_from_checkpoint.
+        own, saved = self.hparams["bond_block"], checkpoint.get("qgnn", {}).get("bond_block", "one_sided")
+        if "qgnn" in checkpoint and own != saved:
+            raise InputError(f"model.bond_block is {own}, but the checkpoint's is {saved}")
         super().on_load_checkpoint(checkpoint)
 
 

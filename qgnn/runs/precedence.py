@@ -25,6 +25,8 @@ _TRAINER_KEYS_AFTER_FIT = ("precision", "default_root_dir")
 # Likewise the other data settings describe the training file, not the one to predict.
 _DATA_KEYS_TO_PREDICT = ("smiles_column", "max_atoms")
 _BARE = {"model": {"class_path": "pytorch_lightning.LightningModule"}}
+# A config that qgnn wrote lists every setting that its model then had. No overlay would name all of these.
+_IN_A_WHOLE_MODEL = {"noise", "seed", "backend", "shots", "loss", "scaling"}
 
 
 class CommandSettings:
@@ -110,12 +112,27 @@ class CommandSettings:
         source = dict(self._stored)
         if self._predicting:
             source["data"] = _data_to_predict(source)
-        config = RunConfig.parse([*self._bundled, *filter(None, [source]), *self._own], self._flags)
+        config = RunConfig.parse(self._sources(source), self._flags)
         if "data" in source and _class_of(config.as_dict()["data"]) is not _class_of(source["data"]):
             # The parser would hand the old class's settings, such as n_train, on to the new one.
             del source["data"]
-            config = RunConfig.parse([*self._bundled, source, *self._own], self._flags)
+            config = RunConfig.parse(self._sources(source), self._flags)
         return config
+
+    def _sources(self, stored: Settings) -> list[Path | Settings]:
+        """A stored model inherits nothing: a setting that is newer than it takes the class's default."""
+        sources: list[Path | Settings] = []
+        for source in filter(None, [*self._bundled, stored, *self._own]):
+            # The parser forgets the settings that a change of class leaves without a use.
+            sources += [_BARE, source] if sources and _has_whole_model(source) else [source]
+        return sources
+
+
+def _has_whole_model(source: Path | Settings) -> bool:
+    match _contents(source):
+        case {"model": {"class_path": _, "init_args": dict(arguments)}}:
+            return arguments.keys() >= _IN_A_WHOLE_MODEL
+    return False
 
 
 def _settings_for(command: str, saved: SavedRun) -> Settings:

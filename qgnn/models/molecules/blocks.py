@@ -1,4 +1,4 @@
-"""The quantum GNN's circuit, in PennyLane. The fast path compiles these same two blocks."""
+"""The quantum GNN's circuit, in PennyLane. The fast path compiles these same blocks."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ def atom_block(weights: Any, features: Sequence[int], wire: int) -> None:
     qml.Rot(weights[3], weights[4], weights[5], wire)
 
 
-def bond_block(weights: Any, i: int, j: int) -> None:
+def one_sided_bond(weights: Any, i: int, j: int) -> None:
     u, v, c, p = weights
     qml.RY(u, j)
     qml.RZ(v, j)
@@ -31,17 +31,40 @@ def bond_block(weights: Any, i: int, j: int) -> None:
     qml.RY(-u, j)
 
 
+def symmetric_bond(weights: Any, i: int, j: int) -> None:
+    """Without noise, the same unitary whichever end is i."""
+    u, v, c, p = weights
+
+    def on_both(gate: Any, angle: Any) -> None:
+        gate(angle, i)
+        gate(angle, j)
+
+    on_both(qml.RZ, v)
+    on_both(qml.RY, u)
+    qml.CNOT([i, j])
+    qml.RZ(c, j)
+    qml.CNOT([i, j])
+    on_both(qml.PhaseShift, p)
+    on_both(qml.RY, -u)
+    on_both(qml.RZ, -v)
+
+
+BOND_BLOCKS = {"one_sided": one_sided_bond, "symmetric": symmetric_bond}
+
+
 class Architecture(NamedTuple):
     """Everything about the circuit but its weights, its noise and the molecule.
 
     n_qubits: None for the local readout, whose circuit has a wire for each atom, however many.
     elements: atomic numbers.
+    bond_block: a key of ``BOND_BLOCKS``.
     """
 
     n_qubits: int | None
     n_layers: int
     elements: tuple[int, ...]
     basis: str
+    bond_block: str
 
     @property
     def is_local(self) -> bool:
@@ -72,7 +95,7 @@ class Architecture(NamedTuple):
             for wire, (atomic_number, *features) in enumerate(atoms):
                 atom_block(self.atom_weights(weights, layer, atomic_number, wire), features, wire)
             for kind, i, j in bonds:
-                bond_block(weights["bonds"][layer, kind], i, j)
+                BOND_BLOCKS[self.bond_block](weights["bonds"][layer, kind], i, j)
         pauli = {"Z": qml.Z, "X": qml.X}[self.basis]
         if self.n_qubits is None:
             return [qml.expval(pauli(wire)) for wire in range(len(atoms))]

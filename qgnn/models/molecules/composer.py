@@ -29,7 +29,7 @@ from qgnn.engines.circuit import (
 )
 from qgnn.engines.memory import cached
 from qgnn.layer.function import make_tape
-from qgnn.models.molecules.blocks import Architecture, atom_block, bond_block, encode
+from qgnn.models.molecules.blocks import BOND_BLOCKS, Architecture, atom_block, encode
 from qgnn.noise import NoiseStructure
 from qgnn.noise.maps import LETTERS
 from qgnn.noise.stack import NoiseForm, StackNoise
@@ -84,7 +84,7 @@ class Composer:
 
     def _plan(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> engines.Prepared:
         atoms = list(_ATOM.iter_unpack(atom_bytes))
-        n_qubits, _, elements, letter = self._architecture
+        n_qubits, _, elements, letter, _ = self._architecture
         pieces, width = [], n_qubits or len(atoms)
         if self._structure.needs_whole_circuit:
             placed = self._placed(atom_bytes, bond_bytes, noise)
@@ -122,7 +122,8 @@ class Composer:
         )
 
     def _bond_piece(self, layer: int, kind: int, i: int, j: int) -> Piece:
-        return Piece(self._compiled(max(i, j), bond_block, self._weights["bonds"][layer, kind], i, j))
+        block = BOND_BLOCKS[self._architecture.bond_block]
+        return Piece(self._compiled(max(i, j), block, self._weights["bonds"][layer, kind], i, j))
 
     def _end_pieces(self, atoms: int, width: int, form: NoiseForm) -> list[Piece]:
         """Starts the wires that have no atom, and misreads all."""

@@ -14,7 +14,7 @@ from qgnn.compiler.placement import Target, check_noise_applies
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
 from qgnn.layer import NoisyTorchLayer
-from qgnn.models.molecules.blocks import Architecture, atom_block, bond_block, encode
+from qgnn.models.molecules.blocks import BOND_BLOCKS, Architecture, atom_block, encode
 from qgnn.models.molecules.composer import composer_for
 from qgnn.noise import NoiseStructure
 from qgnn.noise.stack import StackNoise
@@ -78,7 +78,7 @@ class MoleculeLayer(NoisyTorchLayer):
 
 
 @lru_cache(maxsize=16)
-def check_noise_for(atoms: int, structure: NoiseStructure) -> None:
+def check_noise_for(atoms: int, bond_block: str, structure: NoiseStructure) -> None:
     """Checks the noise against every gate that a molecule of this size could have."""
     with qml.queuing.AnnotatedQueue() as queue:
         if structure.hardware:
@@ -87,6 +87,6 @@ def check_noise_for(atoms: int, structure: NoiseStructure) -> None:
         for wire in range(0 if structure.hardware else atoms if structure.depends_on_wire else min(atoms, 2)):
             atom_block([0.0] * 6, [0] * 4, wire)
             for earlier in range(wire):
-                bond_block([0.0] * 4, earlier, wire)
+                BOND_BLOCKS[bond_block]([0.0] * 4, earlier, wire)
     wires = list(structure.hardware.calibration.qubits if structure.hardware else range(atoms))
     check_noise_applies(queue.queue, [qml.probs(wires)], structure)
