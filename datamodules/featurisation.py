@@ -26,6 +26,7 @@ class Graph(NamedTuple):
     atoms: np.ndarray
     bonds: np.ndarray
     smiles: str
+    charges: np.ndarray
 
 
 class SmilesError(InputError):
@@ -36,13 +37,17 @@ class DisconnectedError(SmilesError):
     """A salt or a mixture."""
 
 
-def featurize(smiles: str) -> Data:
+def featurize(smiles: str, connected: bool = True) -> Data:
     """A molecule's heavy atoms and bonds in canonical order, without stereochemistry or isotopes.
+
+    Args:
+        connected: refuse a salt or a mixture. If false, one graph holds all its fragments.
 
     Returns:
         A PyG ``Data`` with ``x`` (atoms, 5): atomic number, heavy-atom degree, hydrogens, aromatic flag and
         hybridisation (1, 2, 3 for sp, sp², sp³, else 0); ``edge_index`` (2, bonds), each bond once as i < j;
-        ``edge_type`` (bonds,): 0 single, 1 aromatic, 2 double, 3 triple; and the canonical ``smiles``.
+        ``edge_type`` (bonds,): 0 single, 1 aromatic, 2 double, 3 triple; the formal ``charge`` (atoms,);
+        and the canonical ``smiles``.
 
     Example:
         >>> featurize("OCC").x[:, 0].tolist()
@@ -51,13 +56,13 @@ def featurize(smiles: str) -> Data:
     # Imported here so that selecting molecules from a file does not load torch.
     from qgnn.data.molecules import as_graph
 
-    return as_graph(*graph_of(smiles))
+    return as_graph(*graph_of(smiles, connected))
 
 
-def graph_of(smiles: str) -> Graph:
+def graph_of(smiles: str, connected: bool = True) -> Graph:
     """``featurize`` as plain arrays, for many molecules at a time."""
     with rdBase.BlockLogs():
-        canonical = _canonical(smiles)
+        canonical = _canonical(smiles, connected)
         molecule = _parse(canonical)
     if not _OTHER_BONDS.isdisjoint(canonical):
         raise _refusal(smiles, "has a bond that is not single, double, triple or aromatic")
@@ -76,7 +81,10 @@ def graph_of(smiles: str) -> Graph:
     starts, ends = orders.nonzero()
     pairs = zip(orders[starts, ends].tolist(), starts.tolist(), ends.tolist(), strict=True)
     bonds = sorted((_BOND_TYPES[order], i, j) for order, i, j in pairs if i < j)
-    return Graph(np.array(atoms, np.int64), np.array(bonds, np.int64).reshape(-1, 3), canonical)
+    charges = np.zeros(len(atoms), np.int64)
+    if "[" in canonical:
+        charges[:] = [atom.GetFormalCharge() for atom in molecule.GetAtoms()]
+    return Graph(np.array(atoms, np.int64), np.array(bonds, np.int64).reshape(-1, 3), canonical, charges)
 
 
 def graph_within(max_atoms: int | None, smiles: str) -> Graph:
@@ -90,7 +98,7 @@ def graph_within(max_atoms: int | None, smiles: str) -> Graph:
     return graph
 
 
-def _canonical(smiles: str) -> str:
+def _canonical(smiles: str, connected: bool) -> str:
     if not isinstance(smiles, str):
         raise SmilesError(f"a SMILES must be a string; got a {type(smiles).__name__}")
     smiles = smiles.strip()
@@ -102,7 +110,7 @@ def _canonical(smiles: str) -> str:
     if " " in smiles or not (smiles.isascii() and smiles.isprintable()):
         raise _refusal(smiles, "is not valid: it holds a space or a character that SMILES does not use")
     molecule = _parse(smiles)
-    if "." in smiles and len(Chem.GetMolFrags(molecule)) > 1:
+    if connected and "." in smiles and len(Chem.GetMolFrags(molecule)) > 1:
         raise _refusal(smiles, "is a salt or a mixture, not one connected molecule", DisconnectedError)
     if molecule.GetNumHeavyAtoms() < molecule.GetNumAtoms():
         molecule = Chem.RemoveAllHs(molecule)

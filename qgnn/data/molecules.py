@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 BOND_TYPES = ("single", "aromatic", "double", "triple")
 ATOM_COLUMNS = ("atomic number", "heavy-atom degree", "hydrogens", "aromatic", "hybridisation")
+UNKNOWN_CHARGE = -128
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Molecules:
     bonds: (bonds, 3) int64 rows (type, i, j) in the order of application, i and j counted within the
         graph. As a ``Data`` these are ``edge_type`` and ``edge_index``, each bond listed once.
     smiles: (graphs,) object array.
+    charges: (atoms,) int64 formal charges, as a ``Data``'s ``charge``, or else ``UNKNOWN_CHARGE``.
     """
 
     atoms: np.ndarray
@@ -33,17 +35,19 @@ class Molecules:
     atom_starts: np.ndarray
     bond_starts: np.ndarray
     smiles: np.ndarray
+    charges: np.ndarray
 
     @classmethod
-    def pack(cls, graphs: Sequence[tuple[np.ndarray, np.ndarray, str]]) -> Molecules:
-        """From one (atoms, bonds, SMILES) triple a graph."""
-        atoms, bonds, smiles = zip(*graphs, strict=True) if graphs else ((), (), ())
+    def pack(cls, graphs: Sequence[tuple[np.ndarray, np.ndarray, str, np.ndarray]]) -> Molecules:
+        """From each graph's (atoms, bonds, SMILES, charges)."""
+        atoms, bonds, smiles, charges = zip(*graphs, strict=True) if graphs else ((), (), (), ())
         return cls(
             np.concatenate([np.empty((0, len(ATOM_COLUMNS)), np.int64), *atoms]),
             np.concatenate([np.empty((0, 3), np.int64), *bonds]),
             _starts([len(rows) for rows in atoms]),
             _starts([len(rows) for rows in bonds]),
             np.array(smiles, dtype=object),
+            np.concatenate([np.empty(0, np.int64), *charges]),
         )
 
     @classmethod
@@ -65,7 +69,12 @@ class Molecules:
         np.subtract(ends, atom_starts.take(owners), out=bonds.T[1:])
         smiles = np.empty(len(atom_starts) - 1, dtype=object)
         smiles[:] = fields.get("smiles", "")
-        return cls(atoms, bonds, atom_starts, owners.searchsorted(np.arange(len(atom_starts))), smiles)
+        charge = fields.get("charge")
+        is_given = isinstance(charge, torch.Tensor) and charge.shape == x.shape[:1]
+        is_given = is_given and not charge.is_floating_point()  # a user's own may be partial charges
+        charges = charge.long().numpy(force=True) if is_given else np.full(len(atoms), UNKNOWN_CHARGE)
+        bond_starts = owners.searchsorted(np.arange(len(atom_starts)))
+        return cls(atoms, bonds, atom_starts, bond_starts, smiles, charges)
 
     def __len__(self) -> int:
         return len(self.smiles)
@@ -75,19 +84,18 @@ class Molecules:
         """Each graph's number of atoms."""
         return self.atom_starts[1:] - self.atom_starts[:-1]
 
-    def arrays(self, index: int) -> tuple[np.ndarray, np.ndarray, str]:
+    def arrays(self, index: int) -> tuple[np.ndarray, np.ndarray, str, np.ndarray]:
         """One graph, as ``pack`` takes it."""
-        return (
-            self.atoms[self.atom_starts[index] : self.atom_starts[index + 1]],
-            self.bonds[self.bond_starts[index] : self.bond_starts[index + 1]],
-            self.smiles[index],
-        )
+        own = slice(*self.atom_starts[index : index + 2])
+        bonds = self.bonds[self.bond_starts[index] : self.bond_starts[index + 1]]
+        return self.atoms[own], bonds, self.smiles[index], self.charges[own]
 
     def take(self, indices: np.ndarray) -> Molecules:
         atom_rows, atom_starts = _ranges(self.atom_starts, indices)
         bond_rows, bond_starts = _ranges(self.bond_starts, indices)
+        atoms, bonds = self.atoms[atom_rows], self.bonds[bond_rows]
         return Molecules(
-            self.atoms[atom_rows], self.bonds[bond_rows], atom_starts, bond_starts, self.smiles[indices]
+            atoms, bonds, atom_starts, bond_starts, self.smiles[indices], self.charges[atom_rows]
         )
 
     def collate(self, targets: torch.Tensor | None = None) -> Batch:
@@ -103,6 +111,7 @@ class Molecules:
             "edge_index": (torch.from_numpy(self.bonds[:, 1:].T + offsets), bond_starts, atom_starts[:-1]),
             "edge_type": (torch.from_numpy(self.bonds[:, 0].copy()), bond_starts, unshifted),
             "smiles": (self.smiles.tolist(), each, None),
+            "charge": (torch.from_numpy(self.charges), atom_starts, unshifted),
         }
         if targets is not None:
             fields["y"] = (targets, each, unshifted)
@@ -117,7 +126,7 @@ class Molecules:
         return batch
 
 
-def as_graph(atoms: np.ndarray, bonds: np.ndarray, smiles: str) -> Data:
+def as_graph(atoms: np.ndarray, bonds: np.ndarray, smiles: str, charges: np.ndarray) -> Data:
     # Imported here because runs on tables never need PyG, which is slow to load.
     from torch_geometric.data import Data
 
@@ -126,6 +135,7 @@ def as_graph(atoms: np.ndarray, bonds: np.ndarray, smiles: str) -> Data:
         edge_index=torch.from_numpy(bonds[:, 1:].T.copy()),
         edge_type=torch.from_numpy(bonds[:, 0].copy()),
         smiles=smiles,
+        charge=torch.from_numpy(charges.copy()),
     )
 
 

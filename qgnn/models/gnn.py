@@ -191,7 +191,7 @@ class QuantumGNN(QuantumModel):
     def example_inputs(self) -> Molecules:
         """Two bonded atoms of the first element."""
         atoms = np.array([[self.circuit.architecture.elements[0], 1, 3, 0, 3]] * 2)
-        return Molecules.pack([(atoms, np.array([[0, 0, 1]]), "")])
+        return Molecules.pack([(atoms, np.array([[0, 0, 1]]), "", np.zeros(2, np.int64))])
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
         composer = composer_for(self.circuit.architecture, self.noise.structure)

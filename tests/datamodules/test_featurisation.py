@@ -93,3 +93,10 @@ def test_a_refusal_gives_its_cause_and_prints_nothing(smiles, cause, capfd):
     with pytest.raises(InputError, match=cause):
         featurize(smiles)
     assert capfd.readouterr().err == ""
+
+
+def test_charges_are_kept_and_a_salt_is_one_graph_on_request():
+    assert [featurize(smiles).charge.tolist() for smiles in ("[O-]C", "[O]C")] == [[0, -1], [0, 0]]
+    salt = featurize("[Na+].[O-]C", connected=False)
+    assert salt.smiles == "C[O-].[Na+]" and salt.charge.tolist() == [0, -1, 1]
+    assert salt.edge_index.tolist() == [[0], [1]]

@@ -60,7 +60,7 @@ class MoleculeLayer(NoisyTorchLayer):
         outputs = []
         pooling = None if pooling is None else pooling.reshape(len(rows), -1)
         for (member, _), row in np.ndenumerate(rows):
-            atoms, bonds, _ = molecules.arrays(row)
+            atoms, bonds, *_ = molecules.arrays(row)
             (tape,), _ = self.tapes(
                 self._evaluation.weights_of(member, len(rows), weights), encode(atoms, bonds)
             )

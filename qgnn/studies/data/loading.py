@@ -111,4 +111,5 @@ class _CopiedSplits(SplitDataModule):
 def _arrays(samples: Samples | None) -> list[object]:
     """A tensor's pickle differs from process to process."""
     parts = [] if samples is None else [samples.inputs, samples.targets]
-    return [astuple(part) if isinstance(part, Molecules) else part.numpy(force=True) for part in parts]
+    # The charges follow from the SMILES, and stored studies know their data without them.
+    return [astuple(part)[:-1] if isinstance(part, Molecules) else part.numpy(force=True) for part in parts]

@@ -23,7 +23,7 @@ def test_packed_molecules_collate_as_pyg_does():
         batch_of(*[MIXED[k] for k in order]),
     )
     assert ours.smiles == theirs.smiles
-    for name in ("x", "edge_index", "edge_type", "batch", "ptr"):
+    for name in ("x", "edge_index", "edge_type", "charge", "batch", "ptr"):
         assert torch.equal(ours[name], theirs[name])
     assert torch.equal(ours.to_data_list()[3].edge_index, featurize(MIXED[0]).edge_index)
 
