@@ -38,6 +38,7 @@ def recover_rows(
         # With no run to say otherwise, test rows came separately then if they do now.
         if (settings.get("test_path") or settings.get("test_dataset")) if settings else contents.test:
             settings = {**settings, "test_fraction": 0}
+        settings = {**settings, "split": "random"}
     try:
         draw = _under(splitter, settings).draw(Contents(records), History(None), fitting=True)
     except InputError:  # settings that this data cannot meet were those of other data

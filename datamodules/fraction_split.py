@@ -1,8 +1,8 @@
 """The split of a user's own records: by seeded shares, except where a trained model has met them before."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,21 +19,32 @@ from datamodules.records import (
     values_of,
 )
 from datamodules.rounding import may_be_rounded, rounded_twins
+from datamodules.scaffolds import scaffold_digests, scaffolds_to_hold_out
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import History
 from qgnn.data.history import PARTS
-from qgnn.data.keys import INPUTS, ROW, group_numbers, is_tied, pair_off, repeat_by_chance
-from qgnn.errors import InputError, check_integer, check_number
+from qgnn.data.keys import INPUTS, ROW, SCAFFOLD, group_numbers, is_tied, pair_off, repeat_by_chance, ties_of
+from qgnn.errors import InputError, check_choice, check_integer, check_number
 from qgnn.reading.labels import label_key
 from qgnn.tasks import Classification, Task
 
 _TRAIN, _VAL, _TEST, _SPARE, _NEW = range(len(PARTS) + 1)
 
 
+class _Shuffle(NamedTuple):
+    """Each row's group, the groups in their drawn order, each row's rank for ``n_train``, and its class."""
+
+    groups: np.ndarray
+    order: np.ndarray
+    ranks: np.ndarray
+    classes: np.ndarray | None
+
+
 @dataclass(frozen=True)
 class FractionSplit(Splitter):
     """Holds out shares of the groups. A row that is tied to no other is a group of its own.
 
+    Scaffolds differ too much in size to be counted alike, so a split by scaffold takes shares of the rows.
     Classes keep their proportions in each split, and in the first ``n_train`` rows.
     """
 
@@ -42,8 +53,10 @@ class FractionSplit(Splitter):
     split_seed: int
     n_train: int | None
     drop_invalid: bool
+    split: str = "random"
 
     def __post_init__(self) -> None:
+        check_choice("data.split", self.split, ("random", "scaffold"))
         check_number("data.val_fraction", self.val_fraction, most=1)
         check_number("data.test_fraction", self.test_fraction, most=1)
         check_integer("data.split_seed", self.split_seed, least=0)
@@ -54,12 +67,15 @@ class FractionSplit(Splitter):
         if contents.test is not None and self.test_fraction:
             return replace(self, test_fraction=0).draw(contents, history, fitting)
         keys, ties = keys_of(contents.records)
-        groups = group_numbers(ties)
-        order = np.random.default_rng(self.split_seed).permutation(int(groups.max()) + 1)
-        if (classes := class_numbers(contents.records)) is not None:
-            if not history.rows and (self.test_fraction or self.val_fraction):
-                check_can_split(contents.records, groups, classes)
-            order = stratified(order, groups, classes)
+        classes = class_numbers(contents.records)
+        shuffle = self._shuffle(ties, classes)
+        if self.split == "scaffold":
+            keys[:, SCAFFOLD] = scaffold_digests(contents.records)
+            ties = ties_of(keys, molecules=True)
+            # The ranks stay those of the molecules, or a small n_train would hold only a few scaffolds.
+            shuffle = self._shuffle(ties, classes)._replace(ranks=shuffle.ranks)
+        if classes is not None and not history.rows and (self.test_fraction or self.val_fraction):
+            check_can_split(contents.records, shuffle.groups, classes)
         places, slots = _recognise(keys, history)
         has_numbers = contents.columns.numbers or (contents.columns.features and classes is None)
         if has_numbers and (places == _TRAIN).sum() < len(history.keys("train")):
@@ -67,12 +83,10 @@ class FractionSplit(Splitter):
                 _check_not_rounded(contents.records, history)
             if contents.test:
                 _check_not_rounded(contents.test, history)
-        rows = self._rows(
-            order, groups, np.where(_is_trained(places, keys, ties, history), _TRAIN, places), slots
-        )
+        rows = self._rows(shuffle, np.where(_is_trained(places, keys, ties, history), _TRAIN, places), slots)
         pool, trained = rows["train"], places[rows["train"]] == _TRAIN
         # A score's training error is that of the rows which the model did train on.
-        size = int(trained.sum()) if trained.any() and not fitting else self._training_size(pool, groups)
+        size = int(trained.sum()) if trained.any() and not fitting else self._training_size(pool, shuffle)
         rows["train"], rows["spare"] = pool[:size], pool[size:]
 
         draw = Draw(remembered={part: keys[rows[part]] for part in PARTS})
@@ -80,41 +94,65 @@ class FractionSplit(Splitter):
             draw.splits[split] = [contents.records[row] for row in rows[split]]
             draw.keys[split] = draw.remembered[split]
         if history.rows and (places != _NEW).any():
-            fresh = self._rows(order, groups, np.full(len(keys), _NEW), slots * 0)
+            fresh = self._rows(shuffle, np.full(len(keys), _NEW), slots * 0)
             if any(not np.array_equal(fresh[split], rows[split]) for split in ("val", "test")):
                 draw.notes.append(
                     f"{(places != _NEW).sum()} rows are known to the model and keep their splits; "
                     f"the settings split the other {(places == _NEW).sum()}"
                 )
+        if self.split == "scaffold":
+            draw.notes += self._missed_shares(rows, shuffle.groups)
         if contents.test is not None:
             met = History(None, draw.remembered)
             after = history.followed_by(met) if fitting or not history.rows else history
             self._add_test(draw, contents, keys, after, history.task)
         return draw
 
-    def _rows(
-        self, order: np.ndarray, groups: np.ndarray, places: np.ndarray, slots: np.ndarray
-    ) -> dict[str, np.ndarray]:
+    def _shuffle(self, ties: np.ndarray, classes: np.ndarray | None) -> _Shuffle:
+        groups = group_numbers(ties)
+        order = np.random.default_rng(self.split_seed).permutation(int(groups.max()) + 1)
+        order = order if classes is None else stratified(order, groups, classes)
+        return _Shuffle(groups, order, order.argsort()[groups], classes)
+
+    def _rows(self, shuffle: _Shuffle, places: np.ndarray, slots: np.ndarray) -> dict[str, np.ndarray]:
         """The rows of the training side, of val and of test: known ones in their old order, then new ones."""
-        count = len(order)
-        sides = np.full(count, _NEW)
+        groups, order, ranks, classes = shuffle
+        sides = np.full(len(order), _NEW)
         np.minimum.at(sides, groups, places)
         for side, fraction in ((_TEST, self.test_fraction), (_VAL, self.val_fraction)):
-            if fraction:
-                lacking = max(round(fraction * count), 1) - int((sides == side).sum())
-                sides[order[sides[order] == _NEW][: max(lacking, 0)]] = side
-            else:
+            free = order[sides[order] == _NEW]
+            if not fraction:
                 sides[sides == side] = _SPARE
-        ranked = np.lexsort((order.argsort()[groups], slots))
+            elif self.split == "scaffold":
+                trainable = (sides != _TEST) & (sides != _VAL)
+                sides[scaffolds_to_hold_out(groups, classes, fraction, free, sides == side, trainable)] = side
+            else:
+                lacking = max(round(fraction * len(order)), 1) - int((sides == side).sum())
+                sides[free[: max(lacking, 0)]] = side
+        ranked = np.lexsort((ranks, slots))
         side_of = sides[groups[ranked]]
         val, test = side_of == _VAL, side_of == _TEST
         return {"train": ranked[~val & ~test], "val": ranked[val], "test": ranked[test]}
 
-    def _training_size(self, pool: np.ndarray, groups: np.ndarray) -> int:
+    def _missed_shares(self, rows: dict[str, np.ndarray], groups: np.ndarray) -> Iterator[str]:
+        """A note for each split that whole scaffolds leave far from its share. An empty one is refused."""
+        sizes = np.bincount(groups)
+        cause = (
+            f"the {len(groups)} rows have {len(sizes)} scaffold(s), the largest with {sizes.max()} rows. "
+            "Molecules without a ring count as one scaffold, and so do scaffolds that data.group joins"
+        )
+        for split, fraction in (("test", self.test_fraction), ("val", self.val_fraction)):
+            size, wanted = len(rows[split]), fraction * len(groups)
+            if fraction and not size:
+                raise InputError(f"no scaffold can be held out for the {split} split: {cause}")
+            if abs(size - wanted) > max(wanted / 4, 1):
+                yield f"The {split} split has {size} rows in place of {wanted:.0f}: {cause}"
+
+    def _training_size(self, pool: np.ndarray, shuffle: _Shuffle) -> int:
         if not len(pool):
             raise InputError(
                 f"data.test_fraction ({self.test_fraction}) and data.val_fraction ({self.val_fraction}) "
-                f"leave none of the {groups.max() + 1} distinct samples for training"
+                f"leave none of the {len(shuffle.order)} distinct samples for training"
             )
         if self.n_train is not None and self.n_train > len(pool):
             raise InputError(f"data.n_train ({self.n_train}) is above the {len(pool)} rows left for training")
@@ -160,6 +198,13 @@ class FractionSplit(Splitter):
         items = ((record.origin, row) for row, record in enumerate(records))
         draw.splits["test"] = valid_records(items, unseen, self.drop_invalid, draw.notes.append)
         draw.keys["test"] = keys[kept]
+        if self.split == "scaffold":
+            shared = np.isin(scaffold_digests(draw.splits["test"]), draw.keys["train"][:, SCAFFOLD]).sum()
+            if shared:
+                draw.notes.append(
+                    f"{shared} of the {len(kept)} test rows have the scaffold of a training row. "
+                    "They are kept, since they were given separately"
+                )
 
 
 def _comparable(records: Sequence[Record], task: Task) -> np.ndarray:

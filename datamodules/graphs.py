@@ -35,6 +35,7 @@ class GraphDataModule(AssembledDataModule):
         drop_invalid: drops and counts bad items instead of stopping at the first.
         task: the name of a ``qgnn.tasks.Task``. None for a trained model's own, or else classification if
             ``y`` is text and regression if it holds numbers.
+        split: "random", or "scaffold" to keep molecules of one Bemis-Murcko scaffold in one split and fold.
     """
 
     def __init__(
@@ -47,10 +48,11 @@ class GraphDataModule(AssembledDataModule):
         split_seed: int = 0,
         n_train: int | None = None,
         batch_size: int | None = 16,
-        max_atoms: int | None = 20,
+        max_atoms: int | None = None,
         scale_target: bool = True,
         drop_invalid: bool = False,
         task: str | None = None,
+        split: str = "random",
     ) -> None:
         if max_atoms is not None:
             check_integer("data.max_atoms", max_atoms)
@@ -61,7 +63,7 @@ class GraphDataModule(AssembledDataModule):
             raise InputError(f"data.target names a position twice: {target}")
         super().__init__(
             _Items(dataset, test_dataset, positions, max_atoms, drop_invalid),
-            FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
+            FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid, split),
             MinMax(clip=False) if scale_target else None,
             batch_size,
             task,

@@ -42,7 +42,7 @@ def check_can_split(records: Sequence[Record], groups: np.ndarray, classes: np.n
     if not len(small := np.flatnonzero(sizes[classes] < 2)) or len(sizes) == 1:
         return
     first, rows, count = records[small[0]], (classes == classes[small[0]]).sum(), (sizes < 2).sum()
-    where = "no other row" if rows == 1 else f"{rows} rows of one group or molecule"
+    where = "no other row" if rows == 1 else f"{rows} rows of one group, scaffold or molecule"
     others = f" So are {count - 1} more of the {len(sizes)} classes." * int(count > 1)
     raise InputError(
         f"{first.origin}: the class {listed([first.target])} is in {where}, so it is too small to split."

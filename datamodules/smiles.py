@@ -37,6 +37,7 @@ class SmilesDataModule(FileDataModule):
         group: a column of labels, such as a patient or a batch. Rows with one label share a split and a fold.
         task: the name of a ``qgnn.tasks.Task``. None for a trained model's own, or else classification if
             the target holds words and regression if it holds numbers.
+        split: "random", or "scaffold" to keep molecules of one Bemis-Murcko scaffold in one split and fold.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class SmilesDataModule(FileDataModule):
         split_seed: int = 0,
         n_train: int | None = None,
         batch_size: int | None = 16,
-        max_atoms: int | None = 20,
+        max_atoms: int | None = None,
         scale_target: bool = True,
         drop_invalid: bool = False,
         delimiter: str | None = None,
@@ -58,13 +59,14 @@ class SmilesDataModule(FileDataModule):
         encoding: str = "utf-8",
         group: str | None = None,
         task: str | None = None,
+        split: str = "random",
     ) -> None:
         if max_atoms is not None:
             check_integer("data.max_atoms", max_atoms)
         file_format = FileFormat(delimiter, decimal, encoding)
         super().__init__(
             SmilesFile(path, target, test_path, group, file_format, drop_invalid, smiles_column, max_atoms),
-            FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid),
+            FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid, split),
             MinMax(clip=False) if scale_target else None,
             batch_size,
             task,

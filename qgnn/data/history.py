@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qgnn.data.keys import NO_KEYS, ROW, is_tied, pair_off, repeat_by_chance
+from qgnn.data.keys import NO_KEYS, ROW, SCAFFOLD, is_tied, pair_off, repeat_by_chance
 from qgnn.data.samples import Samples
 from qgnn.data.scaling import Scaling
 from qgnn.errors import InputError
@@ -74,7 +74,7 @@ class History:
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data and tensors, for a checkpoint."""
-        tensors = {part: torch.from_numpy(keys) for part, keys in (self.rows or {}).items() if len(keys)}
+        tensors = {part: _stored(keys) for part, keys in (self.rows or {}).items() if len(keys)}
         rows = None if self.rows is None else tensors
         scaling = self.scaling and asdict(self.scaling)
         saved = {"scaling": scaling, "rows": rows, "task": self.task.as_dict(), "config": self.config}
@@ -82,13 +82,22 @@ class History:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> History:
-        rows = saved["rows"] and {part: keys.numpy(force=True) for part, keys in saved["rows"].items()}
+        rows = saved["rows"] and {part: _widened(keys) for part, keys in saved["rows"].items()}
         task = Task.named(**saved["task"]) if "task" in saved else Regression()
         scaling = saved["scaling"] and Scaling(**saved["scaling"])
         return cls(scaling, rows, task, saved.get("target"), saved["config"])
 
     def __deepcopy__(self, memo: dict[int, Any]) -> History:
         return self
+
+
+def _stored(keys: np.ndarray) -> torch.Tensor:
+    """Without the column of scaffolds, if it is empty."""
+    return torch.from_numpy(keys if keys[:, SCAFFOLD].any() else keys[:, :SCAFFOLD].copy())
+
+
+def _widened(keys: torch.Tensor) -> np.ndarray:
+    return np.pad(keys.numpy(force=True), [(0, 0), (0, NO_KEYS.shape[1] - keys.shape[1])])
 
 
 def recall_history(module: torch.nn.Module, checkpoint: Mapping[str, Any]) -> None:

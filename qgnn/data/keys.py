@@ -1,6 +1,6 @@
 """Digests that recognise a row wherever it stands in a file, and tell which rows belong together.
 
-The keys of n rows are an (n, 3) int64 array, whose columns are ``ROW``, ``INPUTS`` and ``GROUP``.
+The keys of n rows are an (n, 4) int64 array with the columns ``ROW``, ``INPUTS``, ``GROUP`` and ``SCAFFOLD``.
 """
 
 import math
@@ -13,9 +13,10 @@ import numpy as np
 
 from qgnn.reading.labels import label_key
 
-ROW, INPUTS, GROUP = range(3)
-"""The digests of the inputs with the target, of the inputs alone, and of the group's label (0 for none)."""
-NO_KEYS = np.empty((0, 3), np.int64)
+ROW, INPUTS, GROUP, SCAFFOLD = range(4)
+"""The digests of the inputs with the target, of the inputs alone, of the group's label (0 for none), and of
+the molecule's scaffold (0 unless the data is split by scaffold)."""
+NO_KEYS = np.empty((0, 4), np.int64)
 _BITS = 24
 _DEVIATIONS = 3
 
@@ -37,10 +38,10 @@ def row_keys(
     contents = [own + b"".join(map(_label, labels)) for own, labels in zip(contents, categories, strict=True)]
     answers = map(_label, targets) if isinstance(targets[0], str) else _rounded(targets)
     each = (
-        (digest(content + answer), digest(content), digest(b"group " + group.encode()) if group else 0)
+        (digest(content + answer), digest(content), digest(b"group " + group.encode()) if group else 0, 0)
         for content, answer, group in zip(contents, answers, groups, strict=True)
     )
-    return np.fromiter(each, np.dtype((np.int64, 3)), len(inputs))
+    return np.fromiter(each, np.dtype((np.int64, 4)), len(inputs))
 
 
 def _label(text: str) -> bytes:
@@ -57,13 +58,13 @@ def _rounded(rows: Sequence[Any]) -> list[bytes]:
 
 
 def ties_of(keys: np.ndarray, molecules: bool) -> np.ndarray:
-    """(n, 0 to 2) digests. Rows that share one, a molecule or a group, must stay on one side of a split."""
-    return keys[:, [INPUTS] * molecules + [GROUP] * bool(keys[:, GROUP].any())]
+    """(n, 0 to 3) digests. Rows that share a molecule, a group or a scaffold stay on one side of a split."""
+    return keys[:, [INPUTS] * molecules + [column for column in (GROUP, SCAFFOLD) if keys[:, column].any()]]
 
 
 def is_tied(ties: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Whether each row shares its molecule or its group with a row of the keys ``others``."""
-    return np.isin(ties, others[:, [INPUTS, GROUP]]).sum(axis=1) > 0
+    """Whether each row shares its molecule, group or scaffold with a row of the keys ``others``."""
+    return np.isin(ties, others[:, [INPUTS, GROUP, SCAFFOLD]]).sum(axis=1) > 0
 
 
 def group_numbers(ties: np.ndarray) -> np.ndarray:
@@ -74,7 +75,8 @@ def group_numbers(ties: np.ndarray) -> np.ndarray:
     from scipy.sparse import coo_array, csgraph  # slow to import, and most tables have no groups
 
     nodes = np.unique(ties, return_inverse=True)[1].reshape(ties.shape)
-    links = coo_array((np.ones(count), (nodes[:, 0], nodes[:, -1])), shape=(ties.size, ties.size))
+    ends = nodes[:, 0].repeat(width), nodes.ravel()
+    links = coo_array((np.ones(ties.size), ends), shape=(ties.size, ties.size))
     parts = csgraph.connected_components(links, directed=False)[1][nodes[:, 0]]
     _, first_rows, numbers = np.unique(parts, return_index=True, return_inverse=True)
     return first_rows.argsort().argsort()[numbers]

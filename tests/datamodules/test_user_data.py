@@ -87,8 +87,8 @@ def test_molecular_targets_are_scaled_unless_the_user_or_a_model_says_not(write)
 def test_a_bad_molecule_names_its_row_and_is_dropped_only_on_request(write, caplog, smiles, cause):
     path = write(f"{MOLECULES}{smiles},1\n")
     with pytest.raises(InputError, match=f"row 22: .*{cause}"):
-        SmilesDataModule(path, "y").samples("train")
-    data = SmilesDataModule(path, "y", drop_invalid=True)
+        SmilesDataModule(path, "y", max_atoms=20).samples("train")
+    data = SmilesDataModule(path, "y", max_atoms=20, drop_invalid=True)
     assert len(data.samples("train")) == 16
     assert "Dropped 1 of 21 rows" in caplog.text
 

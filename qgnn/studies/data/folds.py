@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from qgnn.data import History, Molecules, Samples, Scaling, Split, SplitDataModule, group_numbers
+from qgnn.data.keys import SCAFFOLD
 from qgnn.errors import InputError
 
 _PARTITION_STREAM = 7
@@ -69,21 +70,26 @@ class Partition:
 def partitions(train: Samples, folds: Sequence[Fold], own_scaling: bool = True) -> list[Partition]:
     """One for each fold. With ``own_scaling`` each fits the scaling to the rows that it keeps."""
     groups, strata = group_numbers(train.ties), train.task.strata(train.targets.numpy(force=True))
-    parts = folds[0].parts
-    if (count := groups.max() + 1) < parts:
-        raise InputError(f"{count} distinct training samples or groups are too few for {parts} folds")
+    parts, dealt, kind = folds[0].parts, np.arange(len(train)), "distinct training samples or groups"
+    if train.keys is not None and train.keys[:, SCAFFOLD].any():
+        # As in the test split, the commonest scaffolds always train. One would be a whole fold by itself.
+        dealt = np.flatnonzero(np.bincount(groups)[groups] <= len(train) / parts)
+        groups, kind = np.unique(groups[dealt], return_inverse=True)[1], "scaffolds that fit in a fold"
+        strata = None if strata is None else strata[dealt]
+    if (count := groups.max(initial=-1) + 1) < parts:
+        raise InputError(f"{count} {kind} are too few for {parts} folds")
     if strata is not None and (count := np.bincount(strata).max()) < parts:
         raise InputError(f"the largest class has {count} training samples, too few for {parts} folds")
     shuffles = {fold.repeat: fold for fold in folds}
     places, made = {repeat: fold.deal(groups, strata) for repeat, fold in shuffles.items()}, {}
     for fold in dict.fromkeys(folds):
-        is_held_out, scaling = places[fold.repeat] == fold.part, train.scaling
-        kept = np.flatnonzero(~is_held_out)
+        held_out, scaling = dealt[places[fold.repeat] == fold.part], train.scaling
+        kept = np.delete(np.arange(len(train)), held_out)
         if scaling and own_scaling:
             inputs, targets = _unscaled(train.take(kept))
             features = np.empty((len(kept), 0)) if isinstance(inputs, Molecules) else inputs
             scaling = scaling.refit(features, targets, train.task)
-        made[fold] = Partition(kept, np.flatnonzero(is_held_out), scaling)
+        made[fold] = Partition(kept, held_out, scaling)
     return [made[fold] for fold in folds]
 
 
