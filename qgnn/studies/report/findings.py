@@ -113,7 +113,10 @@ class Collapse:
 
     @property
     def is_at_bound(self) -> bool:
-        """Whether the best fit may lie beyond the range that is tried."""
+        """Whether the best fit may lie beyond the range that is tried. A report then gives no verdict.
+
+        At its floor of 1, g_eff makes s₂ so flat that it fits a dimension that the noise leaves alone.
+        """
         return self.g_eff in (1, theory.MAX_G_EFF)
 
     @property
@@ -123,8 +126,8 @@ class Collapse:
 
     @property
     def is_close(self) -> bool:
-        """At its floor of 1, g_eff makes s₂ so flat that it fits a dimension that the noise leaves alone."""
-        return self.distance <= ON_DIAGONAL and self.g_eff > 1
+        """Whether the dimension follows s₂, for a report and for the paper's claims alike."""
+        return self.distance <= ON_DIAGONAL
 
 
 def follows_theory(curve: Curve) -> bool:

@@ -62,7 +62,7 @@ def gate_counts(curves: Sequence[Curve]) -> list[Table]:
             "g_eff": physical.g_eff,
             "g_eff at its bound": "yes" if physical.is_at_bound else None,
             "RMS distance": round(physical.distance, 3),
-            "Follows s₂": ("yes" if physical.is_close else "no") if extended else None,
+            "Follows s₂": _verdict(physical) if extended else None,
             "Unfitted RMS distance": round(findings.unfitted_distance(curve) or 0, 3) if extended else None,
             "Surrogate g_eff": surrogate and surrogate.g_eff,
             "Surrogate at its bound": "yes" if surrogate and surrogate.is_at_bound else None,
@@ -78,10 +78,14 @@ def gate_counts(curves: Sequence[Curve]) -> list[Table]:
     if extended:
         caption += (
             " For noise that is not uniform, β is the rate that gives g locations the same s₂. A curve "
-            f"follows s₂ if it is within {findings.ON_DIAGONAL} and g_eff is above its floor of 1. The "
+            f"follows s₂ if it is within {findings.ON_DIAGONAL}. A g_eff at its bound is no fit. The "
             "unfitted distance is from the locations' own s₂."
         )
     return [_table(rows, caption)] if rows else []
+
+
+def _verdict(fit: findings.Collapse) -> str:
+    return "no fit" if fit.is_at_bound else "yes" if fit.is_close else "no"
 
 
 def points(curves: Sequence[Curve]) -> list[Table]:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from qgnn.studies.report.curves import Curve
-from qgnn.studies.report.findings import COLLAPSED_BELOW, FLAT_ABOVE
+from qgnn.studies.report.findings import COLLAPSED_BELOW, FLAT_ABOVE, ON_DIAGONAL
 from qgnn.studies.reproduce import rules
 from qgnn.studies.reproduce.plan import PCQM_SWEEP, Plan
 from qgnn.studies.reproduce.rules import CLEAR, Rule, each
@@ -42,7 +42,7 @@ class Verdict:
 
 _DIPS = "The curve dips."
 _OPTIMUM = "The curve dips, and its lowest point is clearly lower than its last."
-_DIAGONAL = f"The normalised curve is within {rules.ON_DIAGONAL} of s₂(β, g_eff) in root mean square."
+_DIAGONAL = f"The normalised curve is within {ON_DIAGONAL} of s₂(β, g_eff) in root mean square."
 _LINE = f"A straight line through the means has R² ≥ {rules.LINEAR}."
 _PROGRAMMING = "Averaged over the rates {} the optimum at σ = 0, the best σ > 0 lowers the test MSE by {}."
 _G_EFF = "The channels come in the paper's order, each within {:.0%} or {} of its value.".format(

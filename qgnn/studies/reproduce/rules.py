@@ -10,7 +10,7 @@ import numpy as np
 
 from qgnn.studies.report import findings
 from qgnn.studies.report.curves import Curve, group
-from qgnn.studies.report.findings import ON_DIAGONAL, Collapse, Gain, mean, optimum
+from qgnn.studies.report.findings import Collapse, Gain, mean, optimum
 from qgnn.studies.settings import SIGMA
 from qgnn.theory import Floats
 
@@ -69,7 +69,7 @@ def training_error_rises(curve: Curve) -> Finding:
 
 def on_diagonal(curve: Curve, name: str = "d_eff") -> Finding:
     fit = _fit(curve, name)
-    return fit.distance <= ON_DIAGONAL, f"distance {fit.distance:.3f} at g_eff = {fit.g_eff}"
+    return fit.is_close, f"distance {fit.distance:.3f} at g_eff = {fit.g_eff}"
 
 
 def surrogate_has_larger_g_eff(curve: Curve) -> Finding:

@@ -28,8 +28,8 @@ def purity(scale, g):
     ("dimension", "g_eff", "follows"),
     [
         (lambda scale: purity(scale, 30), 30, "yes"),
-        (lambda scale: purity(scale, 1), 1, "no"),
-        (lambda scale: 1, 1, "no"),
+        (lambda scale: purity(scale, 1), 1, "no fit"),
+        (lambda scale: 1, 1, "no fit"),
     ],
 )
 def test_the_extension_is_tested_and_can_fail(dimension, g_eff, follows):
