@@ -22,7 +22,7 @@ from qgnn.engines.memory import check_memory
 from qgnn.engines.pauli.basis import pauli_vector
 from qgnn.errors import InputError
 from qgnn.noise import Noise
-from qgnn.noise.maps import kraus_operators, superoperator
+from qgnn.noise.maps import is_identity, kraus_operators, superoperator
 
 _device = cache(qml.device)
 _default_dtype_lock = threading.RLock()
@@ -114,8 +114,8 @@ def _with_channels(placed: list[Any], noise: Noise) -> list[Any]:
 
 
 def _acts(location: Location, noise: Noise) -> bool:
-    matrix = noise.matrix(location.channel)
-    return str(location.site) not in (noise.protected or ()) and (matrix != np.eye(len(matrix))).any()
+    is_protected = str(location.site) in (noise.protected or ())
+    return not is_identity(noise.matrix(location.channel)) and not is_protected
 
 
 def _is_plain_probs(measurement: Any) -> bool:

@@ -52,7 +52,7 @@ def routes_of(model: Any, splits: SplitReader, names: Sequence[Split] = SPLITS) 
     return [
         {"device": route.device, "qubits": route.qubits, "gate_counts": route.gate_counts}
         | {"duration_ns": route.duration, **about}
-        for placed in _placed(model, inputs)
+        for placed in circuits_of(model, inputs)
         if (route := placed.route)
     ]
 
@@ -105,7 +105,8 @@ def purities(model: torch.nn.Module, splits: SplitReader) -> list[float | None]:
     return [None if noise and noise.is_uniform else mean for noise, mean in zip(members, means, strict=True)]
 
 
-def _placed(model: torch.nn.Module, sample: Any) -> list[Placed]:
+def circuits_of(model: torch.nn.Module, sample: Any) -> list[Placed]:
+    """Those that a batch of one sample runs."""
     with isolate_rng(include_cuda=False):
         if isinstance(model, StackableModel):
             return model.placed_circuits(sample)
@@ -124,7 +125,7 @@ def _locations(model: torch.nn.Module, inputs: Any) -> Iterator[tuple[np.ndarray
             yield row, [(model.noise, locations)]
         return
     for used in [rows] if isinstance(inputs, torch.Tensor) else rows[:, None]:
-        circuits = _placed(model, take(inputs, used[:1]))
+        circuits = circuits_of(model, take(inputs, used[:1]))
         yield used, [(placed.noise, placed.locations) for placed in circuits]
 
 

@@ -14,6 +14,7 @@ from qgnn.errors import InputError, check_choice, check_number
 from qgnn.noise.channels import CHANNELS, Channel, rate_channels
 from qgnn.noise.drift import Drift
 from qgnn.noise.hardware import DeviceChannel, GateError, Hardware, ReadoutError, check_scale, matrix_of
+from qgnn.noise.maps import is_identity
 from qgnn.noise.rules import Placement, check_readout, check_rule, placement_of, rule_matrix
 
 __all__ = ["CHANNELS", "Channel", "Noise", "NoiseStructure", "rate_channels"]
@@ -181,9 +182,13 @@ class Noise:
     def is_off(self) -> bool:
         """Whether no channel acts but the readout errors of ``readout_error``."""
         gates = self.matrices[: len(self.all_rules)]
-        return not (self.calibration and self.scale) and all(
-            (matrix == np.eye(len(matrix))).all() for matrix in gates
-        )
+        return not (self.calibration and self.scale) and all(map(is_identity, gates))
+
+    @property
+    def erasing_scale(self) -> float:
+        """The lowest scale at which a rule or a readout error has erased what it can."""
+        of_rules = [CHANNELS[rule["channel"]].erasing_scale(rule) for rule in self.all_rules]
+        return min(*of_rules, *(ReadoutError(*error).erasing_scale for error in self._readout_errors))
 
     @property
     def is_uniform(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from qgnn.errors import InputError, check_number
-from qgnn.noise.maps import LETTERS, rotation_generator, transfer_matrix
+from qgnn.noise.maps import LETTERS, relaxation, rotation_generator, transfer_matrix
 
 CHANNELS: dict[str, Channel] = {}
 """Every channel, by the name that ``Noise.channel`` or a rule gives it."""
@@ -25,6 +25,8 @@ class Channel:
     """
 
     settings: ClassVar[tuple[str, ...]] = ("beta",)
+    strength: ClassVar[str] = "beta"
+    """The setting that ``strongest`` limits."""
     strongest: ClassVar[float] = 0.5
     """The highest rate worth trying: one at which the channel has erased what it can."""
     spills: ClassVar[bool] = False
@@ -52,6 +54,10 @@ class Channel:
     def scaled(self, scale: float, settings: dict[str, Any]) -> np.ndarray:
         """The transfer matrix at ``scale`` times the strength."""
         return self.matrix(min(1, scale * settings[self.settings[0]]))
+
+    def erasing_scale(self, settings: dict[str, Any]) -> float:
+        """Past this scale the channel would give information back, as a flip does that always happens."""
+        return self.strongest / abs(settings[self.strength]) if settings.get(self.strength) else math.inf
 
     @property
     def may_be_unphysical(self) -> bool:
@@ -85,18 +91,19 @@ class _Damping(Channel):
 
 class PhaseDamping(_Damping, name="phase_damping"):
     def matrix(self, beta: float) -> np.ndarray:
-        return _relaxation(math.sqrt(1 - beta), 0)
+        return relaxation(math.sqrt(1 - beta), 0)
 
 
 class AmplitudeDamping(_Damping, name="amplitude_damping"):
     def matrix(self, beta: float) -> np.ndarray:
-        return _relaxation(math.sqrt(1 - beta), beta)
+        return relaxation(math.sqrt(1 - beta), beta)
 
 
 class JointDepolarizing(Channel, name="joint_depolarizing"):
     """(1 − p) ρ + p I/4 on both wires of a gate."""
 
     settings = ("p",)
+    strength, strongest = "p", 1.0
 
     def matrix(self, p: float) -> np.ndarray:
         return np.diag([1.0, *[1 - p] * 15])
@@ -114,13 +121,14 @@ class ThermalRelaxation(Channel, name="thermal_relaxation"):
 
     def scaled(self, scale: float, settings: dict[str, Any]) -> np.ndarray:
         time = scale * settings["gate_time"]
-        return _relaxation(math.exp(-time / settings["t2"]), -math.expm1(-time / settings["t1"]))
+        return relaxation(math.exp(-time / settings["t2"]), -math.expm1(-time / settings["t1"]))
 
 
 class OverRotation(Channel, name="over_rotation"):
     """exp(−i · angle · P / 2), where the Pauli word P, on one wire or two, is the ``axis``."""
 
     settings: ClassVar[tuple[str, ...]] = ("angle", "axis")
+    strength, strongest = "angle", math.pi / 2
 
     def check(self, where: str, scale: float, settings: dict[str, Any]) -> None:
         check_number(f"{where}.angle", settings["angle"], -math.pi, math.pi)
@@ -128,10 +136,8 @@ class OverRotation(Channel, name="over_rotation"):
             raise InputError(f"{where}.axis must be one or two of X, Y and Z, such as X or ZX; got {axis!r}")
 
     def scaled(self, scale: float, settings: dict[str, Any]) -> np.ndarray:
-        word, angle = (
-            [LETTERS.index(letter) for letter in settings.get("axis", "ZZ")],
-            scale * settings["angle"],
-        )
+        word = [LETTERS.index(letter) for letter in settings.get("axis", "ZZ")]
+        angle = scale * settings["angle"]
         generator = rotation_generator(tuple(word))
         turned = np.diag(generator.any(1))
         return np.where(turned, math.cos(angle), np.eye(len(turned))) + math.sin(angle) * generator
@@ -168,12 +174,6 @@ class Kraus(Channel, name="kraus"):
             return np.vectorize(complex, otypes=[complex])(np.array(settings["operators"], dtype=object))
         except (TypeError, ValueError):
             return np.empty(0)
-
-
-def _relaxation(coherence: float, decay: float) -> np.ndarray:
-    return np.array(
-        [[1, 0, 0, 0], [0, coherence, 0, 0], [0, 0, coherence, 0], [decay, 0, 0, 1 - decay]], float
-    )
 
 
 def rate_channels() -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from qgnn.calibration import Calibration
 from qgnn.errors import InputError, check_integer
+from qgnn.noise.maps import relaxation
 
 
 class Hardware(NamedTuple):
@@ -55,16 +56,17 @@ class GateError(NamedTuple):
         size = len(self.times)
         return max(1, size / (size + 1) / self.error) if self.error else math.inf
 
+    @property
+    def erasing_scale(self) -> float:
+        return self.highest_scale
+
     @staticmethod
     def matrices(figures: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """(variants, n, 4ᵏ, 4ᵏ) from n channels' ``figures``, and (variants, n) scales."""
         size = figures.shape[1] - 2  # 2ᵏ, for one qubit or two
         kept = np.exp(-(scales * figures[:, 1])[..., None] / figures[:, 2:])
         populations, coherences = kept[..., ::2], kept[..., 1::2]
-        relaxations = np.zeros((*populations.shape, 4, 4))
-        relaxations[..., 0, 0], relaxations[..., 3, 0] = 1, 1 - populations
-        relaxations[..., 1, 1] = relaxations[..., 2, 2] = coherences
-        relaxations[..., 3, 3] = populations
+        relaxations = relaxation(coherences, 1 - populations)
         matrices = relaxations[:, :, 0]
         if size == 4:
             matrices = np.einsum("vnab,vncd->vnacbd", matrices, relaxations[:, :, 1]).reshape(
@@ -91,6 +93,11 @@ class ReadoutError(NamedTuple):
     @property
     def highest_scale(self) -> float:
         return 1 / max(self) if max(self) else math.inf
+
+    @property
+    def erasing_scale(self) -> float:
+        """At which a reading is pure chance."""
+        return 1 / sum(self) if any(self) else math.inf
 
     @staticmethod
     def matrices(figures: np.ndarray, scales: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from qgnn.errors import InputError
 from qgnn.noise import Noise
 from qgnn.noise.hardware import DeviceChannel, GateError, ReadoutError, check_scale, matrix_of
-from qgnn.noise.patterns import Entries, entries_of, numbered
+from qgnn.noise.patterns import Entries, numbered, pattern_entries
 from qgnn.noise.stack import NoiseForm, StackNoise
 
 ChannelKey = int | DeviceChannel
@@ -44,11 +44,9 @@ class Site(NamedTuple):
         return f"layer{self.layer}/{self.gate}/{'-'.join(self.wires)}/{self.source}/{self.number}"
 
 
-_SITE_IDS: dict[Site, int] = {}
-
-
 def _ids(sites: Sequence[Site]) -> np.ndarray:
-    return np.array([_SITE_IDS.setdefault(site, len(_SITE_IDS)) for site in sites], np.int64)
+    """64-bit hashes, by which a batch of molecules matches its sites far sooner than by a dict."""
+    return np.array([*map(hash, sites)], np.int64)
 
 
 def entries_for(channel: ChannelKey, form: NoiseForm) -> Entries | None:
@@ -61,7 +59,8 @@ def entries_for(channel: ChannelKey, form: NoiseForm) -> Entries | None:
 @cache
 def _general_entries(figures: int) -> Entries | None:
     times = (101.0, 67.0, 83.0, 47.0)[: figures - 2]
-    return entries_of(matrix_of(GateError(0.1, 1.0, times) if times else ReadoutError(0.1, 0.3), 1)[None])
+    channel = GateError(0.1, 1.0, times) if times else ReadoutError(0.1, 0.3)
+    return pattern_entries(matrix_of(channel, 1)[None])
 
 
 class CircuitChannels:
@@ -152,11 +151,8 @@ class _Kind:
     """Channels of one pattern, whose matrices are computed together."""
 
     def __init__(self, numbers: list[int], keys: Sequence[ChannelKey], patterns: Sequence) -> None:
-        self.numbers, self._key, self.places = (
-            np.array(numbers),
-            keys[numbers[0]],
-            patterns[numbers[0]].places,
-        )
+        self.numbers, self._key = np.array(numbers), keys[numbers[0]]
+        self.places = patterns[numbers[0]].places
         self.columns = np.add.outer(
             [patterns[number].first for number in numbers], np.arange(len(self.places))
         )

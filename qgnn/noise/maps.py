@@ -5,12 +5,26 @@ A transfer matrix acts on the 4ᵏ real numbers r_P = Tr(P ρ); on one wire, the
 """
 
 from functools import cache, reduce
+from typing import Any
 
 import numpy as np
 
 LETTERS = "IXYZ"
 PAULIS = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 ROUNDING = 2e-15
+
+
+def is_identity(matrix: np.ndarray) -> bool:
+    return bool((matrix == np.eye(len(matrix))).all())
+
+
+def relaxation(coherence: Any, decay: Any) -> np.ndarray:
+    """(..., 4, 4) transfer matrices that keep ``coherence`` of x and y, and take ``decay`` of |1⟩ to |0⟩."""
+    matrices = np.zeros((*np.shape(coherence), 4, 4))
+    matrices[..., 0, 0] = 1
+    matrices[..., 1, 1] = matrices[..., 2, 2] = coherence
+    matrices[..., 3, 0], matrices[..., 3, 3] = decay, 1 - decay
+    return matrices
 
 
 def word_matrices(wires: int) -> np.ndarray:

@@ -38,7 +38,7 @@ class Pattern(NamedTuple):
         return matrices
 
 
-def entries_of(matrices: np.ndarray) -> Entries | None:
+def pattern_entries(matrices: np.ndarray) -> Entries | None:
     """The pattern of (variants, size, size), or None if all are the identity. Equal entries share a rate."""
     count, size, _ = matrices.shape
     if matrices.tobytes() == _IDENTITY:  # as most readout errors are

@@ -12,7 +12,7 @@ import numpy as np
 from qgnn.errors import InputError
 from qgnn.noise import Noise, NoiseStructure
 from qgnn.noise.drift import quadrature
-from qgnn.noise.patterns import Pattern, entries_of, numbered
+from qgnn.noise.patterns import Pattern, numbered, pattern_entries
 
 # A pattern that holds at these multiples of the scale holds at any.
 _TELLING_FACTORS = (1.0, 0.618, 0.0)
@@ -92,7 +92,7 @@ class StackNoise:
                 [noise.matrices_at(factor) for noise in noises for factor in _TELLING_FACTORS]
             )
         is_off = bool(structure.hardware) and not any(noise.scale for noise in noises)
-        form = _form(structure, numbered([*map(entries_of, telling)]), is_off, False)
+        form = _form(structure, numbered([*map(pattern_entries, telling)]), is_off, False)
         return cls(noises, variants, form, _rates(form, channels))
 
     @property

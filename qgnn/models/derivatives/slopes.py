@@ -116,15 +116,13 @@ def noise_slopes(model: torch.nn.Module, inputs: Any) -> NoiseSlopes:
                     parts.append((rows[places[: len(slopes)] % len(rows)], output, own, slopes))
     circuits = [*dict.fromkeys(own for _, _, own, _ in parts)]
     sites = [site for own in circuits for site in own.sites]
-    ids = np.concatenate([own.site_ids for own in circuits])
-    firsts = np.sort(np.unique(ids, return_index=True)[1])
-    columns = np.empty(ids.max(initial=0) + 1, np.int64)
-    columns[ids[firsts]] = np.arange(len(firsts))
+    ids, firsts = np.unique(np.concatenate([own.site_ids for own in circuits]), return_index=True)
+    columns = firsts.argsort().argsort()
     jacobian = np.zeros((sample_count(inputs), predictions[0].shape[1], len(firsts)))
     for rows, output, own, slopes in parts:
-        jacobian[rows[:, None], output, columns[own.site_ids]] += slopes
+        jacobian[rows[:, None], output, columns[ids.searchsorted(own.site_ids)]] += slopes
     return NoiseSlopes(
-        [sites[k] for k in firsts.tolist()], torch.cat(predictions), torch.from_numpy(jacobian)
+        [sites[k] for k in sorted(firsts.tolist())], torch.cat(predictions), torch.from_numpy(jacobian)
     )
 
 

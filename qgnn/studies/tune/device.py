@@ -1,19 +1,18 @@
 """A device of fixed noise: which multiples of that noise to try, and where it stands among them."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 
 from qgnn.data import sample_count, take
 from qgnn.errors import InputError
-from qgnn.layer.inspection import placed_circuits
 from qgnn.models import QuantumModel
-from qgnn.noise import CHANNELS, Noise
-from qgnn.noise.hardware import DeviceChannel, ReadoutError
+from qgnn.models.inspection import circuits_of
+from qgnn.noise import Noise
+from qgnn.noise.hardware import DeviceChannel
+from qgnn.noise.maps import is_identity
 from qgnn.runs import build_model
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Trial
@@ -57,14 +56,12 @@ def standing(scan: Scan, own: float) -> Standing:
 
 def has_noise(noise: Noise | None) -> bool:
     """Whether there is anything for a scale to multiply."""
-    if noise is None:
-        return False
-    return not noise.is_off or any((matrix != np.eye(len(matrix))).any() for matrix in noise.matrices)
+    return noise is not None and not (noise.is_off and all(map(is_identity, noise.matrices)))
 
 
 def scales(noise: Noise, channels: set[DeviceChannel]) -> list[float]:
     """Multiples of the noise's own scale, up to where some channel has erased what it can."""
-    highest = min(_limits(noise, channels), default=math.inf)
+    highest = min([noise.erasing_scale, *(channel.erasing_scale for channel in channels)])
     values = [noise.scale * factor for factor in FACTORS if factor <= 1 or noise.scale * factor <= highest]
     if _WORTH_A_STEP * values[-1] <= highest < noise.scale * FACTORS[-1]:
         digits = 1 - math.floor(math.log10(highest))
@@ -83,30 +80,9 @@ def device_channels(runner: Runner, given: Trial) -> set[DeviceChannel]:
         rows = range(sample_count(inputs))
         if isinstance(inputs, torch.Tensor):  # every row runs the same circuit
             model, rows = model.to(inputs.dtype) if inputs.is_floating_point() else model, range(1)
-        circuits = [placed for row in rows for placed in _circuits(model, take(inputs, np.array([row])))]
+        circuits = [placed for row in rows for placed in circuits_of(model, take(inputs, np.array([row])))]
     keys = {location.channel for placed in circuits for location in placed.locations}
     return {key for key in keys if not isinstance(key, int)}
-
-
-def _circuits(model: Any, sample: Any) -> list[Any]:
-    if isinstance(model, QuantumModel):
-        return model.placed_circuits(sample)
-    return placed_circuits(model, lambda: model(sample))
-
-
-def _limits(noise: Noise, channels: set[DeviceChannel]) -> Iterator[float]:
-    """Past these a channel is unphysical, or gives information back, as a flip does that always happens."""
-    for rule in noise.all_rules:
-        for name, most in {"beta": CHANNELS[rule["channel"]].strongest, "p": 1, "angle": math.pi / 2}.items():
-            if rule.get(name):
-                yield most / abs(rule[name])
-    for number in range(len(noise.all_rules), len(noise.matrices)):
-        if chance := noise.error_probability(number):
-            yield noise.scale * 0.5 / chance
-    for channel in channels:
-        yield channel.highest_scale
-        if isinstance(channel, ReadoutError) and any(channel):
-            yield 1 / (channel.up + channel.down)
 
 
 def _is_physical(noise: Noise, scale: float) -> bool:
