@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
         output.write_result(result, args.out)
     choice = result.choice
     paragraphs = [
-        wording.as_text(wording.scan_table(choice.scan, choice.others)),
+        *map(wording.as_text, wording.scan_tables(choice)),
         "\n".join([*wording.answer(choice), wording.forecast(choice)]),
         wording.as_text(wording.comparison_table(result)),
         "\n".join(wording.verdict(result)),

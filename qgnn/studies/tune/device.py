@@ -16,7 +16,7 @@ from qgnn.noise.maps import is_identity
 from qgnn.runs import build_model
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Trial
-from qgnn.studies.tune.choosing import beats, chosen
+from qgnn.studies.tune.choosing import beats, chosen, erases_circuit
 from qgnn.studies.validation.cross_validation import Scan
 
 FACTORS = (1 / 64, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8, 16, 64, 256, 1024)
@@ -28,8 +28,8 @@ class Standing:
     """Where a device, at its ``own`` scale, stands against the ``best`` of a scan.
 
     Attributes:
-        position: "below", "at" or "past" the optimum.
-        factor: by which the two scales differ; 1 at the optimum, and None if the best is 0.
+        position: "below", "at" or "past" the optimum; "unknown" if the best scale erases the circuit.
+        factor: by which the two scales differ; 1 at the optimum, and None if there is no such factor.
         at_end: whether the best is the lowest or highest scale above 0 that was scored, or 0 itself.
         tied: the scales that the best does not beat by both 1% and one standard error.
     """
@@ -48,6 +48,8 @@ def standing(scan: Scan, own: float) -> Standing:
         best = scan.best  # 0 is as good as the best, and the device as good as 0, but not as the best.
     tied = [one for one in scored if not (beats(scan, best, one) and np.greater(*scan.gain(best, one)))]
     at_end = not scored[1] < best < scored[-1]
+    if erases_circuit(scan, best):
+        return Standing(own, best, "unknown", None, at_end, tied)
     if not beats(scan, best, own):
         return Standing(own, best, "at", 1.0, at_end, tied)
     factor = max(best / own, own / best) if best else None

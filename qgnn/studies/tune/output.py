@@ -69,11 +69,9 @@ def _write_page(result: Result, path: Path) -> None:
     )
     primary = [scan for scan in choice.others if scan.metric == result.scoring.primary]
     drawn = [_scan_panel(result, scan) for scan in (*choice.scans.values(), *primary)]
-    device = [wording.scan_table(scan) for scan in choice.scans.values() if scan is not choice.scan]
-    tables = [wording.scan_table(choice.scan, choice.others), *device]
     sections: dict[str, list[Block]] = {
         "Test scores": [wording.comparison_table(result)],
-        "Cross-validation": [Picture(_PICTURE, caption, drawn), *tables],
+        "Cross-validation": [Picture(_PICTURE, caption, drawn), *wording.scan_tables(choice)],
         "The theory's forecast": [wording.forecast(choice)],
     }
     write_page(path, "How much noise does this model want?", [*map(Notice, lead)], [*sections.items()])

@@ -57,6 +57,8 @@ class Choice:
 
     @property
     def value(self) -> float:
+        if self.setting == "scale" and (found := self.standing):
+            return found.own if found.position == "unknown" else found.best
         return chosen(self.scan)
 
     @property

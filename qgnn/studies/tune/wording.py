@@ -7,11 +7,16 @@ import numpy as np
 from qgnn.studies.report import tables
 from qgnn.studies.report.page import Table, cell
 from qgnn.studies.settings import spoken
-from qgnn.studies.tune.choosing import MIN_GAIN, chosen
+from qgnn.studies.tune.choosing import MIN_GAIN, chosen, erases_circuit
 from qgnn.studies.tune.device import Standing
 from qgnn.studies.tune.study import Choice, Result
 from qgnn.studies.validation.cross_validation import Scan
 from qgnn.studies.validation.entries import Entry, against_controls, entry, unscored
+
+_ERASED = (
+    "So much noise erases the circuit, so the model does best where its circuit does nothing. "
+    "It may need more epochs, or more data."
+)
 
 
 def answer(choice: Choice) -> list[str]:
@@ -21,7 +26,7 @@ def answer(choice: Choice) -> list[str]:
     if standing := choice.standing:
         sentences = _standing(choice.scans["scale"], standing)
         if choice.setting == "scale":
-            return sentences
+            return sentences + ["The tuned config keeps the device's own scale."] * (value != standing.best)
         if standing.position == "past":
             sentences.append("Noise programming cannot take noise away.")
     if value == 0:
@@ -36,6 +41,8 @@ def answer(choice: Choice) -> list[str]:
         sentences.append("That is less than one standard error, so the evidence for noise is weak.")
     if value == scan.values[-1]:
         sentences.append(f"It is the largest {symbol} tried.")
+    if erases_circuit(scan, value):
+        sentences.append(_ERASED)
     return sentences
 
 
@@ -45,6 +52,8 @@ def _standing(scan: Scan, found: Standing) -> list[str]:
     scores = f"{spoken(scan.metric)} is {scan.score(own):.4g} at its own scale = {own:g}"
     if best != own:
         scores += f", against {scan.score(best):.4g} at scale = {best:g}"
+    if found.position == "unknown":
+        return [f"The scan cannot place the device: the held-out {scores}.", _ERASED]
     if found.tied == scored:
         claim = f"The scan cannot place the device, since no scale from 0 to {scored[-1]:g} stands out"
     elif found.position == "at":
@@ -66,8 +75,8 @@ def _standing(scan: Scan, found: Standing) -> list[str]:
     elif found.at_end:
         end = "highest scale" if best == scored[-1] else "lowest scale above 0"
         sentences.append(f"The best is the {end} that was scored, so the optimum may lie beyond it.")
-        if best == scored[-1]:
-            sentences.append("But so much noise may erase the circuit: if d_eff is 0, it has learnt nothing.")
+        if best == scored[-1] and np.isnan(scan.d_eff_circuit).all():
+            sentences.append("But so much noise may erase the circuit, which only d_eff.enabled would show.")
     if others := [f"{value:g}" for value in found.tied if value != best]:
         sentences.append(
             f"Within {MIN_GAIN:.0%} or one standard error of the best: scale = {', '.join(others)}."
@@ -85,7 +94,12 @@ def forecast(choice: Choice) -> str:
     return f"The theory {claim} ({basis}); cross-validation gives β = {choice.unit_rate * chosen(scan):g}."
 
 
-def scan_table(scan: Scan, others: Sequence[Scan] = ()) -> Table:
+def scan_tables(choice: Choice) -> list[Table]:
+    """That of the setting, and then any of the device's own noise."""
+    return [_scan_table(scan, choice.others if scan is choice.scan else ()) for scan in choice.scans.values()]
+
+
+def _scan_table(scan: Scan, others: Sequence[Scan]) -> Table:
     """Gains are in the metric of ``scan``. The ``others`` follow, held out."""
     label = spoken(scan.metric)
     columns = [scan.axis.symbol, f"Held-out {label}", "Gain", "± standard error", f"Train {label}", "d_eff"]

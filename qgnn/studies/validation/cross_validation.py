@@ -47,6 +47,7 @@ class Scan:
     held_out: np.ndarray
     train: np.ndarray
     d_eff: np.ndarray
+    d_eff_circuit: np.ndarray
 
     @property
     def scores(self) -> np.ndarray:
@@ -97,10 +98,15 @@ class Search:
                 values.append(task.rescaled(own, metric, part.scaling, whole.scaling))
             return np.reshape(values, (-1, len(parts)))
 
-        d_eff = np.reshape([summary.get("d_eff", np.nan) for summary in summaries], (-1, len(parts)))
+        dimensions = [
+            np.reshape([summary.get(name, np.nan) for summary in summaries], (-1, len(parts)))
+            for name in ("d_eff", "d_eff_circuit")
+        ]
         layout = list(self.candidates), self._folds[0].parts, shares(parts)
         return {
-            metric: Scan(self._axis, metric, *layout, scores("test", metric), scores("train", metric), d_eff)
+            metric: Scan(
+                self._axis, metric, *layout, scores("test", metric), scores("train", metric), *dimensions
+            )
             for metric in task.metrics
         }
 

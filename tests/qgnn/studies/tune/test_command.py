@@ -109,7 +109,18 @@ def test_a_fixed_device_keeps_its_beta_and_is_told_when_that_is_too_much(tmp_pat
     assert config["model"]["init_args"]["noise"]["beta"] == 0.4
     assert config["programming"]["sigma"] == result["value"] == 0
     assert result["test_mse"]["noiseless"] < result["test_mse"]["untuned"]
-    assert "already past the optimum" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "already past the optimum" in printed
+    assert [line.split()[0] for line in printed.splitlines() if "Gain" in line] == ["σ", "scale"]
+
+
+def test_an_untrained_model_does_not_get_the_scale_that_erases_it(tmp_path, capsys):
+    flags = ["--choose=scale", "--model.noise.beta=0.001", "--values=500", "--repeats=1"]
+    result = tune(tmp_path, "diabetes", *FLAGS, *flags, "--trainer.max_epochs=1")
+    assert (result["device"]["best"], result["device"]["position"]) == (500, "unknown")
+    config = yaml.safe_load((tmp_path / "tuned.yaml").read_text())
+    assert config["model"]["init_args"]["noise"]["scale"] == result["value"] == 1
+    assert "erases the circuit" in capsys.readouterr().out
 
 
 def test_a_classifier_on_a_device_is_placed_among_its_physical_scales(tmp_path, capsys):

@@ -15,9 +15,10 @@ MSE, ACCURACY = Regression().scoring.primary, Metric("accuracy", "accuracy", hig
 BETAS, HALVES = RATES[:-1], np.full(2, 0.5)
 
 
-def scan(errors, key=BETA, metric=MSE):
+def scan(errors, key=BETA, metric=MSE, d_eff=np.nan):
     held_out = np.add.outer(list(errors.values()), [-0.1, 0.1])
-    return Scan(Axis(key), metric, list(errors), 2, HALVES, held_out, held_out / 2, held_out * np.nan)
+    d_eff = np.broadcast_to(np.reshape(d_eff, (-1, 1)), held_out.shape)
+    return Scan(Axis(key), metric, list(errors), 2, HALVES, held_out, held_out / 2, d_eff, d_eff)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,15 @@ def test_where_a_device_stands(errors, position, factor, words):
         assert verdict in (text := " ".join(wording.answer(programmed))) and "Add no noise" in text
 
 
+@pytest.mark.parametrize(("last_d_eff", "value", "position"), [(0.01, 1, "unknown"), (3, 8, "below")])
+def test_a_scale_that_erases_the_circuit_is_not_chosen(last_d_eff, value, position):
+    errors, d_eff = {0: 9.0, 1: 8.0, 2: 7.0, 8: 6.0}, [20, 10, 5, last_d_eff]
+    choice = Choice("scale", {"scale": scan(errors, SCALE, d_eff=d_eff)}, 1)
+    assert (choice.value, choice.standing.position) == (value, position)
+    for one in (choice, Choice("beta", {"beta": scan(errors, d_eff=d_eff)})):
+        assert ("erases the circuit" in " ".join(wording.answer(one))) == (position == "unknown")
+
+
 def test_a_difference_that_the_folds_could_make_is_a_tie():
     scales = scan({0: 9.0, 0.5: 5.0, 1: 6.0, 2: 9.0}, SCALE)
     scales.held_out[2] += [-1.5, 1.5]
@@ -97,7 +107,8 @@ def test_the_forecast_finds_the_optimum_of_data_that_obeys_the_theory():
     train, held_out = (np.tile(mses[:, None], 2) for mses in errors(BETAS))
     held_out[1:] = np.nan  # it must not peek at the curve that it forecasts
     d_eff = np.tile(d0 * theory.purity(BETAS, g)[:, None], 2)
-    found = forecast(Scan(Axis(BETA), MSE, BETAS, 2, HALVES, held_out, train, d_eff), variance + learnable, n)
+    measured = Scan(Axis(BETA), MSE, BETAS, 2, HALVES, held_out, train, d_eff, d_eff)
+    found = forecast(measured, variance + learnable, n)
     fine = np.linspace(0, 0.5, 50_001)
     assert (found.g_eff, found.snr) == (g, pytest.approx(0.5))
     assert found.beta == pytest.approx(fine[errors(fine)[1].argmin()], abs=2e-5)
