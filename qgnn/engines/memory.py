@@ -4,10 +4,9 @@ import math
 import os
 import threading
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from typing import Any, TypeVar
 
-from cachetools import LRUCache
+import cachetools
 
 from qgnn.errors import InputError
 
@@ -20,25 +19,17 @@ _CACHE_BYTES = 300_000_000
 _OVERHEAD_BYTES = 4000
 
 Item = TypeVar("Item")
-_cache: LRUCache = LRUCache(_CACHE_BYTES, lambda item: _OVERHEAD_BYTES + getattr(item, "nbytes", 0))
-_lock = threading.Lock()
+_cache: Any = cachetools.LRUCache(_CACHE_BYTES, lambda item: _OVERHEAD_BYTES + getattr(item, "nbytes", 0))
 
 
 class TooLargeError(InputError):
     """A circuit needs more memory than it may have."""
 
 
+@cachetools.cached(_cache, key=lambda key, *_: key, lock=threading.Lock())
 def cached(key: Hashable, make: Callable[..., Item], *arguments: Any) -> Item:
     """``make(*arguments)``, kept for as long as the cache has room for its ``nbytes``."""
-    with _lock:
-        try:
-            return _cache[key]
-        except KeyError:
-            pass
-    item = make(*arguments)
-    with _lock, suppress(ValueError):  # It is larger than the whole cache.
-        _cache[key] = item
-    return item
+    return make(*arguments)
 
 
 def memory_limit() -> float:
