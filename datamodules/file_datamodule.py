@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
-from tqdm import tqdm
 
 from datamodules.assembled import AssembledDataModule
 from datamodules.file_source import FileSource
@@ -18,16 +17,13 @@ from datamodules.records import Columns, packed
 from qgnn.data import Batches, Samples
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
+from qgnn.processes import Bar
 from qgnn.reading.cells import is_number
 from qgnn.spreadsheet import without_formulas
 
 _KINDS = {"table": "a table", "molecules": "molecules"}
 
 logger = logging.getLogger(__name__)
-
-
-class _Bar(tqdm):
-    monitor_interval = 0  # Its monitor is a thread, and workers are forked.
 
 
 class FileDataModule(AssembledDataModule):
@@ -76,7 +72,7 @@ def _write(source: FileSource, predictor: Predictor, out: Path) -> Counter[str]:
     with (
         _replacing(out) as file,
         closing(predictor.results(parse, reader.rows())) as results,
-        _Bar(results, "Predicting", unit=" rows", delay=2, disable=None) as progress,
+        Bar(results, "Predicting", unit=" rows", delay=2, disable=None) as progress,
     ):
         writer = csv.writer(file)
         writer.writerow(map(as_text, [*_renamed(reader.columns, added), *added]))

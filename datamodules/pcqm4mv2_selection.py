@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import hashlib
 import json
 import math
 import os
@@ -17,7 +16,7 @@ from tqdm import tqdm
 
 from datamodules.selection import Screen, Selection, heavy_atoms_in
 from qgnn.errors import InputError
-from qgnn.files import atomic_write
+from qgnn.files import atomic_write, file_digest
 
 _CACHE_FORMAT = 1
 _HEADER = ["idx", "smiles", "homolumogap"]
@@ -25,11 +24,7 @@ _HEADER = ["idx", "smiles", "homolumogap"]
 
 def cached_selection(table: Path, heavy_atoms: int | None) -> Selection:
     """The selection, from the user's cache folder if a file with these contents has been read before."""
-    try:
-        with table.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"cannot read {table}: {error.strerror}") from None
+    digest = file_digest(table)
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qgnn")
     entry = folder / f"pcqm4mv2-v{_CACHE_FORMAT}-{digest[:32]}-rdkit{rdkit.__version__}-{heavy_atoms}.json"
     with suppress(OSError, ValueError, TypeError):

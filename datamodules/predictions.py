@@ -23,23 +23,7 @@ _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".smi", ".gz", ".xlsx", ".parquet")
 
 
 def predict_rows(model: Any, rows: Any) -> pd.DataFrame:
-    """What ``qgnn predict`` would predict for these rows, in the units of the training file.
-
-    Args:
-        rows: a DataFrame, a dict or a list of dicts, whose columns are matched by name; an array or a list
-            of rows, in the order of the training columns; SMILES; or one row or SMILES alone.
-
-    Returns:
-        A row for each, under a DataFrame's own index: ``prediction``, with a ``probability_<class>`` for
-        each class, or a ``prediction_<target>`` for each target. A bad row raises ``InputError``.
-
-    Example:
-        >>> import datamodules, qgnn
-        >>> model = qgnn.QuantumRegressor()
-        >>> model.adapt(datamodules.DiabetesDataModule())
-        >>> predict_rows(model, [{"bmi": 32.1, "s5": 4.86}, {"bmi": 21.6, "s5": 3.89}]).shape
-        (2, 1)
-    """
+    """``qgnn.predict``, which describes the rows and the result."""
     predictor = Predictor(model)
     frame, parse, cells = _read(predictor, rows)
     results = [result for _, result in predictor.results(parse, cells)]

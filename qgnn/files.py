@@ -1,5 +1,6 @@
-"""Whole files: writing one so that it appears whole or not at all, and telling whether a checkpoint is."""
+"""Whole files: writing one whole or not at all, its digest, and telling whether a checkpoint is whole."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,8 @@ from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
+
+from qgnn.errors import InputError
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 
@@ -22,6 +25,14 @@ def atomic_write(path: Path) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+
+
+def file_digest(path: Path) -> str:
+    try:
+        with open(path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
 def is_whole_zip(content: bytes) -> bool:

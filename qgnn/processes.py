@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import torch
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from qgnn.errors import InputError
 
@@ -23,6 +24,10 @@ Result = TypeVar("Result")
 _WAITING_FOR_EACH_WORKER = 2
 _FEWEST_SHARED = 12  # Fewer would not repay the start of the workers.
 _inherited: list[Callable] = []
+
+
+class Bar(tqdm):
+    monitor_interval = 0  # tqdm's monitor is a thread, and workers are forked.
 
 
 def use_one_thread() -> None:

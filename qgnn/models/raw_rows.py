@@ -24,8 +24,8 @@ def predict(model: torch.nn.Module, rows: Any) -> pandas.DataFrame:
             the order of the training columns; SMILES; or one row or SMILES alone.
 
     Returns:
-        A row for each: ``prediction``, with a ``probability_<class>`` for each class, or else a
-        ``prediction_<target>`` for each of several targets. A bad row raises ``InputError``.
+        A row for each, under a DataFrame's own index: ``prediction``, with a ``probability_<class>`` for
+        each class, or a ``prediction_<target>`` for each of several targets. A bad row raises ``InputError``.
 
     Example:
         >>> import datamodules, qgnn

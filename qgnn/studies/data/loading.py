@@ -3,9 +3,7 @@
 import copy
 import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import astuple
-from pathlib import Path
 from typing import Any
 
 import joblib
@@ -15,6 +13,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 
 from qgnn.data import SPLITS, History, Molecules, Samples, Split, SplitDataModule, SplitReader, samples_of
 from qgnn.errors import InputError
+from qgnn.files import file_digest
 from qgnn.internals.of_lightning import attach
 from qgnn.runs import RunConfig, build_datamodule, build_model, seed_globally
 from qgnn.runs.training.quiet import quiet_lightning
@@ -48,18 +47,9 @@ def load_data(config: RunConfig) -> pl.LightningDataModule:
 def data_fingerprint(datamodule: pl.LightningDataModule) -> list[str]:
     """Digests of the files that a datamodule declares or, without any, of its samples."""
     files = datamodule.source_files() if isinstance(datamodule, SplitDataModule) else []
-    return file_digests(files) or [joblib.hash(_arrays(samples_of(datamodule, split))) for split in SPLITS]
-
-
-def file_digests(paths: Iterable[Path]) -> list[str]:
-    digests = []
-    for path in paths:
-        try:
-            with open(path, "rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
-    return digests
+    if files:
+        return [*map(file_digest, files)]
+    return [joblib.hash(_arrays(samples_of(datamodule, split))) for split in SPLITS]
 
 
 def task_of(config: RunConfig, datamodule: pl.LightningDataModule) -> Task:

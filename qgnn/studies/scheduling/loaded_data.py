@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from qgnn.data import Samples, SplitDataModule, samples_of
 from qgnn.errors import InputError
+from qgnn.files import file_digest
 from qgnn.models import QuantumModel
 from qgnn.runs import build_model
 from qgnn.studies.data import loading
@@ -75,7 +76,7 @@ class LoadedData:
     def job(self, stack: Sequence[Trial], remote: bool) -> Job:
         """``remote`` workers cannot read this machine's files."""
         group = stack[0].group
-        if loading.file_digests(group.code) != list(group.code.values()):
+        if {path: file_digest(path) for path in group.code} != group.code:
             raise InputError(f"{' or '.join(map(str, group.code))} changed during the sweep; run it again")
         with group.user_code.running():
             data = self.datamodule(group)

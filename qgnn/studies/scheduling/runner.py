@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from joblib import cpu_count
-from tqdm import tqdm
 
 from qgnn.errors import InputError, check_integer
+from qgnn.processes import Bar
 from qgnn.studies.scheduling.loaded_data import LoadedData
 from qgnn.studies.scheduling.stack_sizes import Workload, stack_sizes
 from qgnn.studies.scheduling.trials import Planner, Trial
@@ -34,10 +34,6 @@ class _Stack:
     @property
     def seconds(self) -> float:
         return self.workload.seconds(len(self.trials))
-
-
-class _Bar(tqdm):
-    monitor_interval = 0  # tqdm's monitor is a thread, and workers are forked
 
 
 class Runner(ExitStack):
@@ -100,7 +96,7 @@ class Runner(ExitStack):
     def _train(self, workers: Workers, stacks: list[_Stack], label: str, total: int) -> dict[str, str]:
         queue = deque(sorted(stacks, key=lambda stack: -stack.seconds))
         failures, done = dict[str, str](), total - sum(len(stack.trials) for stack in stacks)
-        with _Bar(
+        with Bar(
             total=sum(stack.seconds for stack in stacks),
             bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left",
             desc=f"{label}: {done}/{total} runs",

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from qgnn.files import file_digest
 from qgnn.noise import CHANNELS
 from qgnn.runs import RunConfig, build_model, is_member_setting, load_config
 from qgnn.runs.config.calibrations import calibrated_noises
 from qgnn.studies.data.folds import Fold
-from qgnn.studies.data.loading import data_fingerprint, data_key, digest, file_digests, load_data
+from qgnn.studies.data.loading import data_fingerprint, data_key, digest, load_data
 from qgnn.studies.settings import SEED, short_key
 from qgnn.studies.workers.job import channels_of, describe_error, tasks_of
 from qgnn.user_code import UserCode, names_in
@@ -110,7 +111,7 @@ class Planner:
                     self._data_fingerprints[key] = data_fingerprint(load_data(config))
                 declared: list[Path] = getattr(build_model(config), "source_files", list)()
                 user_code = UserCode({**UserCode.find(channels).sources, **named.sources})
-            code = named.digests() | dict(zip(declared, file_digests(declared), strict=True))
+            code = named.digests() | {path: file_digest(path) for path in declared}
         except Exception as error:
             return Group(config, [], {}, UserCode(), describe_error(error))
         return Group(config, self._data_fingerprints[key], code, user_code)
