@@ -45,18 +45,22 @@ def run_parser() -> Parser:
     return parser
 
 
-def bundled_configs() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(str(files("qgnn.configs"))).glob("*.yaml"))}
+def bundled_configs(folder: str = "") -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(str(files("qgnn.configs")), folder).glob("*.yaml"))}
 
 
-def find_config(name: str | Path) -> Path:
-    """A file, or else the bundled config of that name."""
-    path = Path(name).expanduser()
-    if path.is_file():
-        if not isinstance(load_yaml(read_yaml(path)), dict):
-            raise InputError(f"config {path} must be a mapping with keys such as model, data and trainer")
+def find_file(name: str | Path, folder: str = "") -> Path:
+    """A file, or else the bundled one of that name in this ``folder`` of the configs."""
+    if (path := Path(name).expanduser()).is_file():
         return path
-    bundled = bundled_configs()
+    bundled = bundled_configs(folder)
     if str(name) not in bundled:
         raise InputError(f"config {str(name)!r} is neither a file nor one of {', '.join(bundled)}")
     return bundled[str(name)]
+
+
+def find_config(name: str | Path) -> Path:
+    path = find_file(name)
+    if not isinstance(load_yaml(read_yaml(path)), dict):
+        raise InputError(f"config {path} must be a mapping with keys such as model, data and trainer")
+    return path

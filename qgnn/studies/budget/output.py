@@ -1,7 +1,5 @@
 """The files that a noise budget leaves: its tables and its page."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +8,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from qgnn.spreadsheet import without_formulas
 from qgnn.studies.budget import wording
 from qgnn.studies.budget.circuit_map import CircuitMap
 from qgnn.studies.budget.measuring import GROUPS, SPLITS, Budget
@@ -20,7 +17,7 @@ from qgnn.studies.report.findings import mean
 from qgnn.studies.report.page import Block, Notice, Picture, Table, check_page, figure_files, write_page
 from qgnn.studies.report.panels import panel
 from qgnn.studies.settings import spoken
-from qgnn.studies.storage.ownership import check_ours, remove_ours, replace_file
+from qgnn.studies.storage.ownership import check_ours, remove_ours, replace_table
 from qgnn.tasks import Metric
 
 LOCATIONS, SUMS, PROTECTION, PAGE = "locations.csv", "sums.csv", "protection.csv", "budget.html"
@@ -58,10 +55,7 @@ def write_result(budget: Budget, protection: Protection | None, out: Path) -> No
 
 
 def _write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    for row in [rows[0], *(row.values() for row in rows)]:
-        writer.writerow([without_formulas(cell) if isinstance(cell, str) else cell for cell in row])
-    replace_file(path, text.getvalue())
+    replace_table(path, [rows[0], *(row.values() for row in rows)])
 
 
 def _location_row(budget: Budget, k: int) -> dict[str, Any]:

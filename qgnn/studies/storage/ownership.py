@@ -1,16 +1,20 @@
 """Which files in a study's folder qgnn wrote, and so may replace. One that the user has edited is theirs."""
 
+import csv
 import hashlib
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from numbers import Real
 from pathlib import Path
 
 import yaml
 
 from qgnn.errors import InputError
 from qgnn.files import atomic_write
+from qgnn.spreadsheet import without_formulas
 
 LEDGER = ".written-by-qgnn"
 _MANIFEST_START = b'{"format": 1, "store": '
@@ -53,6 +57,13 @@ def replace_file(path: Path, content: str | bytes, study: Path | None = None) ->
             draft.write_bytes(content)
 
 
+def replace_table(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    """As ``replace_file``, for a CSV file in which text stays text."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    replace_file(path, text.getvalue())
+
+
 def remove_ours(folder: Path, names: Iterable[str]) -> None:
     """Remove those of these paths under the folder that are as qgnn wrote them."""
     with writing_to(folder):
@@ -70,6 +81,13 @@ def writing_to(folder: Path) -> Iterator[None]:
             f"cannot write to {folder}: {error.strerror or error}. "
             "Finished runs are kept, and the same command goes on from them."
         ) from error
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, Real):
+        return value
+    text = json.dumps(value, default=str) if isinstance(value, list | tuple | dict) else str(value)
+    return without_formulas(text)
 
 
 def _digests(folder: Path, name: str) -> set[str]:

@@ -1,20 +1,16 @@
 """A sweep's view of the store: its manifest, results.csv, and curves named for TensorBoard."""
 
-import csv
-import io
 import json
 import os
 import re
 import shutil
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qgnn.spreadsheet import without_formulas
 from qgnn.studies.scheduling.trials import Trial
 from qgnn.studies.settings import CHANNEL
-from qgnn.studies.storage.ownership import check_ours, replace_file, writing_to
+from qgnn.studies.storage.ownership import check_ours, replace_file, replace_table, writing_to
 from qgnn.studies.storage.run_store import EVENTS, FORMAT, RunStore
 from qgnn.studies.sweep.results import MANIFEST, readable, scalars_of
 
@@ -54,12 +50,8 @@ def write_results(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
         if (summary := store.summary(trial.id)) is not None
     ]
     measures = dict.fromkeys(name for _, scalars, _ in lines for name in scalars)
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, [*rows[0].settings, *measures, "run"]))
-    for settings, scalars, run_id in lines:
-        writer.writerow(map(_cell, [*settings.values(), *map(scalars.get, measures), run_id]))
-    replace_file(folder / TABLE, text.getvalue())
+    cells = [[*values.values(), *map(scalars.get, measures), run_id] for values, scalars, run_id in lines]
+    replace_table(folder / TABLE, [[*rows[0].settings, *measures, "run"], *cells])
     _copy_curves(folder, store, rows)
 
 
@@ -87,13 +79,6 @@ def _copy_curves(folder: Path, store: RunStore, rows: Sequence[Row]) -> None:
             if source.exists() and (copy not in present or copy.stat().st_size != source.stat().st_size):
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, copy)
-
-
-def _cell(value: object) -> object:
-    if value is None or isinstance(value, Real):
-        return value
-    text = json.dumps(value, default=str) if isinstance(value, list | tuple | dict) else str(value)
-    return without_formulas(text)
 
 
 def _label(settings: dict[str, Any], run_id: str) -> str:

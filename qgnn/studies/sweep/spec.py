@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from qgnn.reading.yaml_text import Word, dump_yaml, load_flag, load_yaml, meanin
 from qgnn.runs import RunConfig, is_member_setting
 from qgnn.runs.config.calibrations import found_in
 from qgnn.runs.config.flags import as_text, read_flags
-from qgnn.runs.config.schema import find_config
+from qgnn.runs.config.schema import find_config, find_file
 
 MAX_RUNS = 100_000
 _SECTIONS = ("base", "set", "grid")
@@ -89,7 +88,7 @@ class Sweep:
 
 def load_sweep(name_or_path: str | Path, overrides: Mapping[str, Any] | None = None) -> Sweep:
     """A sweep from a YAML file or by its bundled name, with ``Sweep.override`` applied."""
-    path = _find(name_or_path)
+    path = find_file(name_or_path, "sweeps")
     content = found_in(path.parent, "", load_yaml(read_yaml(path)))
     if not isinstance(content, dict) or not {"base", "grid"} <= set(content) <= set(_SECTIONS):
         found = ", ".join(map(str, content)) if isinstance(content, dict) else "none"
@@ -178,16 +177,6 @@ def _config(sweep: Sweep, point: dict[str, Any]) -> RunConfig | None:
 
 def _spelling(value: Any) -> str:
     return dump_yaml(value) if isinstance(value, dict | list) else as_text(value)
-
-
-def _find(name_or_path: str | Path) -> Path:
-    if Path(name_or_path).is_file():
-        return Path(name_or_path)
-    folder = Path(str(files("qgnn.configs"))) / "sweeps"
-    bundled = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
-    if str(name_or_path) not in bundled:
-        raise InputError(f"{name_or_path} is neither a file nor a bundled sweep ({', '.join(bundled)})")
-    return bundled[str(name_or_path)]
 
 
 def _check_keys(section: str, mapping: object) -> None:
