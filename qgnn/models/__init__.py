@@ -2,13 +2,7 @@
 
 from qgnn.models.base import QuantumModel
 from qgnn.models.circuit import QuantumCircuitModel
-from qgnn.models.derivatives.slopes import (
-    error_probabilities,
-    location_chances,
-    noise_jacobian,
-    noise_locations,
-    noise_slopes,
-)
+from qgnn.models.derivatives.slopes import location_chances, noise_jacobian, noise_locations, noise_slopes
 from qgnn.models.derivatives.surrogate import NoiseOrders, noise_orders, surrogate_dimension
 from qgnn.models.drawing import draw
 from qgnn.models.gnn import QuantumGNN
@@ -34,7 +28,6 @@ __all__ = [
     "add_code",
     "describe_routes",
     "draw",
-    "error_probabilities",
     "jacobian",
     "location_chances",
     "members_of",

@@ -73,18 +73,6 @@ def noise_locations(model: torch.nn.Module, inputs: Any) -> list[Site]:
     ]
 
 
-def error_probabilities(model: torch.nn.Module, inputs: Any) -> list[np.ndarray]:
-    """For each sample, the chance of an error at each of its locations, at the noise's own scale."""
-    chances: list[list[np.ndarray]] = [[] for _ in range(sample_count(inputs))]
-    for rows, _, runs in _passes(model, inputs, differentiable=False):
-        for run in runs:
-            for own, places in _circuits(run):
-                found = own.error_probabilities(run.noise.first)
-                for row in rows[places % len(rows)]:
-                    chances[row].append(found)
-    return [np.concatenate(parts) for parts in chances]
-
-
 def location_chances(model: torch.nn.Module, inputs: Any) -> dict[Site, np.ndarray]:
     """For each location: how many samples meet it, and the sum over them of its chance of an error."""
     found: dict[Site, np.ndarray] = defaultdict(lambda: np.zeros(2))

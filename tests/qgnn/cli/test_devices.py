@@ -11,7 +11,8 @@ import yaml
 
 from qgnn import theory
 from qgnn.calibration import read_calibration
-from qgnn.models import error_probabilities
+from qgnn.data import take
+from qgnn.models import location_chances
 from qgnn.runs import RunConfig, SavedRun, build_datamodule, build_model, load_config, train_stack
 from qgnn.studies.sweep.results import load_runs
 from tests.devices import CHIP, LAYERED, MOLECULES, props
@@ -36,9 +37,9 @@ def own_s2(run):
     saved = SavedRun.load(run.folder)
     config = RunConfig.from_dict(saved.settings)
     inputs = build_datamodule(config).samples("train").inputs
-    return np.mean(
-        [(weights(row) ** 2).sum() for row in error_probabilities(build_model(config, saved), inputs)]
-    )
+    model = build_model(config, saved)
+    each = (location_chances(model, take(inputs, np.array([row]))) for row in range(len(inputs)))
+    return np.mean([(weights([chance for _, chance in found.values()]) ** 2).sum() for found in each])
 
 
 def weights(chances):

@@ -9,7 +9,7 @@ import torch
 
 import qgnn
 from qgnn import InputError, Noise
-from qgnn.models import error_probabilities
+from qgnn.models import location_chances
 from tests.devices import props
 from tests.layers import layer_of, samples
 from tests.molecules import MIXED, batch_of
@@ -125,7 +125,8 @@ def test_error_probabilities():
         return qml.expval(qml.Z(0))
 
     noise = Noise("phase_damping", 0.1, [RULES[0]], [0.01, 0.03], scale=2)
-    (chances,) = error_probabilities(layer_of(circuit, 2, {}, noise), samples(1, 1))
+    found = location_chances(layer_of(circuit, 2, {}, noise), samples(1, 1))
+    chances = [chance for _, chance in found.values()]
     np.testing.assert_allclose(chances, [0.2, 0.2, 0.06 * 15 / 16, 0.04])
 
 

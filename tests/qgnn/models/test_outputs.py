@@ -7,7 +7,7 @@ import torch
 import qgnn
 from callbacks import EffectiveDimension, GeneralizationGap, OutputGradientNorm
 from qgnn.data import Molecules, Samples, SplitDataModule
-from qgnn.models import error_probabilities
+from qgnn.models import location_chances
 from qgnn.tasks import Classification, Regression
 from tests.classical import quiet_trainer
 from tests.molecules import MIXED, batch_of
@@ -96,7 +96,8 @@ def test_the_local_readout_has_each_location_once_whatever_its_outputs():
     model, _ = adapted("gnn local", "three classes")
     single, ethanol = qgnn.QuantumGNN(readout="local", noise=NOISE), batch_of("CCO")
     assert qgnn.draw(model, ethanol) == qgnn.draw(single, ethanol)
-    assert len(error_probabilities(model, ethanol)[0]) == 4 * 3 + 10 * 2
+    chances = [chance for _, chance in location_chances(model, ethanol).values()]
+    assert chances == [NOISE.beta] * (4 * 3 + 10 * 2)
     slopes, before = qgnn.noise_jacobian(model, ethanol).sum(2), model(ethanol)
     model.noise = qgnn.Noise("amplitude_damping", 0.02 * (1 + 1e-6))
     torch.testing.assert_close(slopes, (model(ethanol) - before) / 1e-6, atol=1e-6, rtol=1e-4)
