@@ -1,6 +1,6 @@
 """A model round a user's own circuit, named in YAML."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from qgnn.errors import InputError, check_choice, check_number
 from qgnn.models.base import QuantumModel
 from qgnn.models.named_code import NamedCode, checked_shapes, circuit_layer, count_outputs
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
-from qgnn.models.tables import check_table
+from qgnn.models.tables import TableInputs
 from qgnn.noise import Noise
 from qgnn.tasks import Regression
 
@@ -43,6 +43,7 @@ class QuantumCircuitModel(QuantumModel):
     """
 
     code_settings = ("circuit",)
+    table_inputs = TableInputs("n_features", needs_width=True)
 
     def __init__(
         self,
@@ -85,6 +86,3 @@ class QuantumCircuitModel(QuantumModel):
         is_bare = kind == "none" or (kind == "auto" and suffices)
         hidden = [HIDDEN_UNITS] * (kind == "mlp")
         self.readout = Readout([outputs] if is_bare else [outputs, *hidden, needed], rng)
-
-    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
-        check_table(self, inputs, needs_width=True)

@@ -12,7 +12,6 @@ from qgnn.errors import InputError
 from qgnn.internals.of_lightning import cli_optimizer, record_hyperparameters
 from qgnn.models.readouts import Readout
 from qgnn.models.stackable import StackableModel
-from qgnn.models.tables import table_sizes
 from qgnn.tasks import Regression, Task
 
 MEMORY = "qgnn"
@@ -40,7 +39,7 @@ class DataAwareModel(StackableModel):
 
     def sizes_for(self, splits: Mapping[Split, Samples]) -> dict[str, Any]:
         """The settings that suit this data, for those that were left as None."""
-        return table_sizes(next(iter(splits.values())).inputs)
+        return self.table_inputs.sizes(next(iter(splits.values())).inputs)
 
     @property
     def qgnn_history(self) -> History | None:

@@ -1,6 +1,6 @@
 """A noisy circuit between two classical layers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from qgnn.models.encoders import AngleEncoder, Standardiser
 from qgnn.models.hybrid_circuits import CIRCUITS, NoCircuit
 from qgnn.models.named_code import NamedCode, checked_shapes, circuit_layer, count_outputs
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
-from qgnn.models.tables import check_table
+from qgnn.models.tables import TableInputs
 from qgnn.noise import Noise
 
 _MOST_QUBITS, _MOST_LAYERS = 64, 1000
@@ -58,6 +58,7 @@ class HybridNetwork(QuantumModel):
 
     stages = ("standardiser", "encoder", "circuit", "readout")
     code_settings = ("circuit", "encoder")
+    table_inputs = TableInputs("n_features", needs_width=True)
     without_circuit: ClassVar[Mapping[str, Any]] = {
         "model.circuit": None,
         "model.loss": "mse",
@@ -170,6 +171,3 @@ class HybridNetwork(QuantumModel):
         if isinstance(self.standardiser, Standardiser):
             inputs: Any = reader.all_samples()["train"].inputs
             self.standardiser.start_from(by_member(inputs, reader.rows("train"), 1))
-
-    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
-        check_table(self, inputs, needs_width=True)

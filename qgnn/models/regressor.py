@@ -1,6 +1,6 @@
 """The paper's four-qubit regressor, for any number of features."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from qgnn.errors import check_integer
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.base import QuantumModel
 from qgnn.models.readouts import Readout
-from qgnn.models.tables import check_table
+from qgnn.models.tables import TableInputs
 from qgnn.noise import Noise
 from qgnn.tasks import Regression
 
@@ -71,6 +71,8 @@ class QuantumRegressor(QuantumModel):
         torch.Size([5])
     """
 
+    table_inputs = TableInputs("n_features", unset=2)
+
     def __init__(
         self,
         n_features: int | None = None,
@@ -91,9 +93,6 @@ class QuantumRegressor(QuantumModel):
         sizes = {"n_features": n_features, "n_qubits": n_qubits, "n_layers": n_layers}
         common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
         super().__init__(**sizes, **common, scaling=scaling, trajectories=trajectories)
-
-    def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
-        check_table(self, inputs, unset=2)
 
     def build(self) -> None:
         settings = self.hparams

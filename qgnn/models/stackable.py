@@ -17,7 +17,7 @@ from qgnn.internals.of_torch import all_parameters
 from qgnn.layer import NoisyTorchLayer
 from qgnn.layer.inspection import placed_circuits
 from qgnn.models.stages import MemberStage, Parameters, call_by_member, call_method, of_member, part
-from qgnn.models.tables import check_table
+from qgnn.models.tables import TableInputs
 from qgnn.noise import Noise
 from qgnn.noise.stack import StackNoise
 
@@ -27,6 +27,7 @@ class StackableModel(pl.LightningModule):
 
     stages: ClassVar[tuple[str, ...]] = ("circuit", "readout")
     """The submodules that ``evaluate`` runs, in order. Any but ``circuit`` may be any torch module."""
+    table_inputs: ClassVar[TableInputs] = TableInputs()
     circuit: NoisyTorchLayer
 
     def set_members(self, seeds: Sequence[int], noises: Sequence[Noise], stacked: bool) -> None:
@@ -161,11 +162,11 @@ class StackableModel(pl.LightningModule):
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
         """Refuses inputs that the model cannot take. ``origin`` says where a sample came from."""
-        check_table(self, inputs)
+        self.table_inputs.check(self, inputs)
 
     def example_inputs(self) -> Any:
         """A batch of one sample that the model can take."""
-        return torch.ones(1, self.hparams.get("n_features") or 2, dtype=torch.float64)
+        return self.table_inputs.example(self)
 
     def placed_circuits(self, inputs: Any) -> list[Placed]:
         """What the first member runs on the first of the inputs."""

@@ -7,6 +7,9 @@ import pytest
 import torch
 
 import qgnn
+from datamodules import DiabetesDataModule
+from qgnn.models import QuantumModel
+from qgnn.models.tables import TableInputs
 from tests.classical import Points
 from tests.layers import samples
 from tests.molecules import MIXED, batch_of
@@ -160,3 +163,21 @@ def test_a_setting_that_the_model_would_overrule_is_refused_on_its_circuit(setti
 def test_training_follows_a_subclasss_predictions(kind):
     model, inputs, targets = kind(n_layers=1), samples(3, 2), samples(3, seed=1).detach()
     assert_same(model.training_step((inputs, targets), 0)["loss"], (model(inputs) - targets).square().mean())
+
+
+def test_a_subclass_names_its_own_setting_for_the_tables_width():
+    class Narrow(QuantumModel):
+        table_inputs = TableInputs("n_inputs")
+
+        def __init__(self, n_inputs=None):
+            super().__init__(n_inputs=n_inputs, noise=None, seed=0, loss="mse", scaling=None)
+
+        def build(self):
+            parts = qgnn.QuantumRegressor(n_layers=1)
+            self.circuit, self.readout = parts.circuit, parts.readout
+
+    model = Narrow()
+    model.adapt(DiabetesDataModule(features=["age", "bmi", "bp"]))
+    assert model.hparams["n_inputs"] == model.example_inputs().shape[1] == 3
+    with pytest.raises(qgnn.InputError, match="n_inputs is 3"):
+        model(samples(3, 2))
