@@ -42,27 +42,24 @@ class _Model(models.PrimitiveModel):
 
 
 @intrinsic
-def as_lanes(typing: Any, array: Any, width: Any) -> Any:
-    """A pointer to an array's numbers in groups of ``len(width)``; a tuple's length is part of its type."""
-    pointer = LanePointer(Lanes(array.dtype, len(width)))
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.bitcast(context.make_array(array)(context, builder, args[0]).data, pointer.llvm)
-
-    return pointer(array, width), emit
+def as_lanes(typing: Any, numbers: Any, width: Any) -> Any:
+    """An array's or a pointer's numbers in groups of ``len(width)``; a tuple's length is part of its type."""
+    return _cast(numbers, LanePointer(Lanes(numbers.dtype, len(width))), width)
 
 
 @intrinsic
 def as_numbers(typing: Any, memory: Any) -> Any:
     """A pointer to the plain numbers of an array, or of a ``LanePointer``."""
-    is_array = isinstance(memory, types.Array)
-    pointer = types.CPointer(memory.dtype if is_array else memory.lanes.dtype)
+    return _cast(memory, types.CPointer(getattr(memory, "lanes", memory).dtype))
 
+
+def _cast(memory: Any, pointer: Any, *others: Any) -> tuple:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_array = isinstance(memory, types.Array)
         data = context.make_array(memory)(context, builder, args[0]).data if is_array else args[0]
         return builder.bitcast(data, context.get_value_type(pointer))
 
-    return pointer(memory), emit
+    return pointer(memory, *others), emit
 
 
 @intrinsic

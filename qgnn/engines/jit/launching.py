@@ -30,13 +30,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_give_up_inherited_pool)
 
 
-def lanes_and_threads(lanes: int, lane_bytes: int) -> tuple[int, int]:
+def lanes_and_threads(lanes: int, lane_bytes: int, thread_bytes: int = 0) -> tuple[int, int]:
     """These lanes on all of torch's threads, or fewer if the memory limit asks for it."""
     threads = torch.get_num_threads()
-    affordable = memory_limit() // lane_bytes if lane_bytes > 1e6 else lanes * threads
-    if affordable < lanes * min(threads, 2):
+    if lane_bytes + thread_bytes < 1e6:
+        return lanes, threads
+    limit = memory_limit()
+    if lanes * lane_bytes * min(threads, 2) > limit:
         lanes = 1
-    return lanes, max(1, min(threads, int(affordable) // lanes))
+    return lanes, max(1, min(threads, int(limit // (lanes * lane_bytes + thread_bytes))))
 
 
 def launch(kernel: ModuleType, dtype: np.dtype, size: int, lanes: int, threads: int, work: tuple) -> None:

@@ -13,7 +13,7 @@ import torch
 from qgnn.engines import circuit as parts
 from qgnn.engines.circuit import Circuit, Columns, Location, Matrices, Piece, Source, State, digit_strings
 from qgnn.engines.interface import Rates
-from qgnn.engines.memory import cached, check_memory, memory_limit
+from qgnn.engines.memory import cached, check_memory
 from qgnn.engines.pauli.basis import pauli_vector, pure_pauli_vector, transfer_tensor
 from qgnn.engines.pauli.fusing.blocks import Block, fuse
 from qgnn.engines.pauli.fusing.primitives import Noisy, Primitive, Transfer, Variable, preparation
@@ -43,7 +43,7 @@ class PauliEngine:
 
     def prepare(self, circuit: Circuit, form: NoiseForm, most_seconds: float = math.inf) -> PauliPlan:
         """Raises ``TooLargeError`` past the memory limit, or if its memory alone would take longer."""
-        limit = min(memory_limit(), most_seconds * _BYTES_A_SECOND)
+        limit = most_seconds * _BYTES_A_SECOND
         blocks: list[Block] = []
         varying: list[State | Matrices] = []
         for piece in circuit.pieces:

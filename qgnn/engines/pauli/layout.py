@@ -16,7 +16,17 @@ A step's tables are the J offsets at which B[0, j] lies, then A's rows as panels
 
 A panel is up to four entries of a line of A, and of its twin: a line with entries in the same places, or
 else the line itself. A row lies in C and its partners in B; a column lies in B and its partners in C.
+
+A plan in stages has no steps of its own: its header, the outputs' places in the last state, its stages, then
+their plans and tables. A stage's plan begins with a slice of the state before it, after the registers.
+The states lie after all the lanes' memory, one number an entry, and also have a kept and a brief address.
 """
+
+import numpy as np
+
+# NumPy scalars, because Numba would compile a function anew for each Python literal.
+KEPT, BRIEF = np.arange(2)
+SLICE_LANES = 8
 
 # A template's header.
 ANGLES, PLAIN_INPUTS, REGISTERS, CONSTANTS, RATES, TERMS, ENTRIES, CONSTANT_TERMS, TEMPLATE_HEADER = range(9)
@@ -25,7 +35,14 @@ ANGLES, PLAIN_INPUTS, REGISTERS, CONSTANTS, RATES, TERMS, ENTRIES, CONSTANT_TERM
 TEMPLATE_ADDRESS, NUMBERS_ADDRESS, FIRST_REGISTER, FIRST_CONSTANT, FIRST_SOURCE, INSTANCE_SIZE = range(6)
 
 # A plan's header. Sizes count numbers a lane, the registers included.
-INSTANCES, STEPS, OUTPUTS, ALL_REGISTERS, ALL_CONSTANTS, KEPT_SIZE, BRIEF_SIZE, PLAN_HEADER = range(8)
+INSTANCES, STEPS, STAGES, OUTPUTS, ALL_REGISTERS, ALL_CONSTANTS, KEPT_SIZE, BRIEF_SIZE, PLAN_HEADER = range(9)
+
+# A stage, and its view of the state before it and after it. A view begins with the state's two addresses.
+# OFFSETS has pairs (k, offset), by rising offset: entry k of slice s lies at STARTS[s] + offset. The last
+# start is repeated to fill SLICE_LANES.
+SLICE_SIZE, SLICE_OFFSETS, SLICE_STARTS, VIEW_SIZE = range(2, 6)
+STAGE_PLAN, SLICES, BEFORE = range(3)
+AFTER, STAGE_SIZE = BEFORE + VIEW_SIZE, BEFORE + 2 * VIEW_SIZE
 
 # A step. A brief address follows its kept one. A_DENSE is A's size if it is a tensor, 0 if it is a block.
 A_KEPT, A_BRIEF, B_KEPT, B_BRIEF, C_KEPT, C_BRIEF, A_DENSE, A_ENTRIES, I_SIZE, J_SIZE = range(10)

@@ -7,7 +7,8 @@ import sys
 SMALL_KERNEL = """
 import numpy as np
 from qgnn.engines.pauli.running.kernel import group_jobs
-print(group_jobs(np.zeros((3, 4), np.int64), 1, 2).tolist())
+plan = np.zeros(16, np.int32)
+print(group_jobs(np.zeros((3, 4), np.int64), np.array([[plan.ctypes.data]]), 2).tolist())
 """
 GROUPS = "[[0, 1], [2, 2]]\n"
 

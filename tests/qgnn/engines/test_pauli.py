@@ -71,14 +71,25 @@ def threads(request, monkeypatch):
     torch.set_num_threads(before)
 
 
+def force_stages(monkeypatch, slice_numbers):
+    settings = {"_BYTES_IN_CACHE": 0, "_SMALLEST_SLICED": 0, "_SLOWDOWN": np.inf}
+    for name, value in settings.items():
+        monkeypatch.setattr(f"qgnn.engines.pauli.planning.program.{name}", value)
+    monkeypatch.setattr("qgnn.engines.pauli.planning.slicing._SLICE_NUMBERS", slice_numbers)
+
+
+@pytest.mark.parametrize("staged", [0, 1, 2], ids=["whole", "one in stages", "both in stages"])
 @pytest.mark.parametrize("seed", range(30))
-def test_random_networks_in_one_batch(seed, threads, monkeypatch):
+def test_random_networks_in_one_batch(seed, staged, threads, monkeypatch):
     rng, wires = np.random.default_rng(seed), 1 + seed % 6
     circuits = [list(random_primitives(rng, wires)) for _ in range(2)]
     words = rng.choice([0, 0, 1, 2, 3], (1 + seed % 4, wires)).astype(np.int8)
-    programs = [
-        Program(fuse([*map(preparation, range(wires)), *one]), np.arange(wires), words) for one in circuits
-    ]
+    programs = []
+    for number, one in enumerate(circuits):
+        if number + staged > 1:
+            force_stages(monkeypatch, 4 ** (1 + seed % 4))
+        programs.append(Program(fuse([*map(preparation, range(wires)), *one]), np.arange(wires), words))
+    assert sum("stages" in repr(program) for program in programs) == staged
     rows, owners = rng.integers(0, 4, (1 + seed % 3, 1 + seed % 7)), np.array([0, 1, 1, 0])
     variants = rng.integers(0, VARIANTS, len(rows))
     weights, features = (
@@ -111,6 +122,34 @@ def chain(wires):
 
 def test_cost_follows_a_networks_width_and_not_its_wires():
     assert Program(*chain(60)).multiply_adds < 3 * Program(*chain(30)).multiply_adds < 10_000
+
+
+def rings(wires, depth):
+    rotations = [
+        Rotation(on, word, Source((wire + layer) % 3, 1.0, wire))
+        for layer in range(depth)
+        for wire in range(wires)
+        for on, word in [((wire,), (2,)), ((wire, (wire + 1 + layer % 3) % wires), (3, 1))]
+    ]
+    return rotations, np.arange(wires), 3 * np.eye(wires, dtype=np.int8)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_wide_deep_state_runs_in_stages_and_keeps_less(dtype, monkeypatch):
+    rotations, measured, words = rings(8, 6)
+    blocks, rates = fuse([*map(preparation, range(8)), *rotations]), np.zeros((1, 0), dtype)
+    staged = Program(blocks, measured, words)
+    monkeypatch.setattr("qgnn.engines.pauli.planning.program._BYTES_IN_CACHE", np.inf)
+    whole = Program(blocks, measured, words)
+    assert staged.job_bytes < whole.job_bytes / 2
+    weights = torch.tensor([[0.3, -1.1, 0.8]], dtype=torch.float64, requires_grad=True)
+    outputs = [
+        simulate(Jobs([program], np.zeros((1, 1), int), 0), rates, [weights], torch.empty(1, 0))[0, 0]
+        for program in (staged, whole)
+    ]
+    tolerance = 1e-11 if dtype is np.float64 else 1e-5
+    assert_same(outputs[0], brute_force(rotations, 8, weights[0].tolist(), None)[tuple(words.T)], tolerance)
+    assert_same(*[torch.autograd.grad(own.sin().sum(), weights)[0] for own in outputs], tolerance)
 
 
 def test_the_memory_limit_can_be_set(monkeypatch):

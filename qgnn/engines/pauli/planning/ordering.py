@@ -79,20 +79,20 @@ def _assess(
         if b < count:
             cost += _ENTRY_COST * entries[b] + sizes[b]
             numbers += sizes[b]
-            tables += _table_length(sizes[b], 1.0, 1.0, entries[b])
+            tables += table_length(sizes[b], 1.0, 1.0, entries[b])
         listed = entries[a] if a < count else sizes[a]
         rows, columns = sizes[a] / shared, sizes[b] / shared
         sizes[count + step] = rows * columns
         cost += listed * (columns + _ENTRY_COST) + rows * columns + sizes[b]
         numbers += rows * columns
-        tables += _table_length(rows, shared, columns, listed)
+        tables += table_length(rows, shared, columns, listed)
     if count == 1:
-        return 0.0, sizes[0], _table_length(sizes[0], 1.0, 1.0, entries[0])
+        return 0.0, sizes[0], table_length(sizes[0], 1.0, 1.0, entries[0])
     return cost, numbers, tables
 
 
 @helper
-def _table_length(i: float, k: float, j: float, entries: float) -> float:
+def table_length(i: float, k: float, j: float, entries: float) -> float:
     """At most this many: as if no line had a twin."""
     return j + layout.PANEL_HEADER * (i + k + entries / 2) + 2 * layout.TERM_SIZE * entries
 

@@ -9,14 +9,13 @@ from qgnn.engines.jit.compiling import allocating, entry_point, helper
 from qgnn.engines.jit.lanes import at
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.planning.network import connect, prune, rank
-from qgnn.engines.pauli.planning.ordering import choose_order
+from qgnn.engines.pauli.planning.ordering import choose_order, table_length
 from qgnn.engines.pauli.planning.steps import write_steps
 
 
 @entry_point
 def plan(
     instances: np.ndarray,
-    sources: np.ndarray,
     chosen: np.ndarray,
     starts: np.ndarray,
     wires: np.ndarray,
@@ -24,19 +23,43 @@ def plan(
     measured: np.ndarray,
     words: np.ndarray,
     byte_limit: float,
-) -> tuple[np.ndarray, float, tuple]:
-    """The plan, the bytes that one job needs with gradients, and the addresses that the kernel reads.
-
-    Past ``byte_limit`` the plan is empty.
+) -> tuple[np.ndarray, float]:
+    """The plan, and the bytes that one job needs with gradients. Past ``byte_limit`` the plan is empty.
 
     Args:
         instances: (instances, INSTANCE_SIZE), with the addresses filled in; the rest is filled here.
-        sources: (inputs, 3), those of all instances in turn.
         chosen: (blocks,) each block's instance.
         starts, wires: block b acts on ``wires[starts[b]:starts[b + 1]]``.
         measured, words: output o is the entry with ``words[o]`` on the wires ``measured`` and I elsewhere.
     """
     registers, constants = _place_instances(instances)
+    network = pruned_network(instances, chosen, starts, wires, wire_count, measured, words)
+    previous, masks, dims, final, ends, entries = network
+    pairs, numbers, tables = choose_order(dims, ends, entries)
+    needed = 8 * (numbers + 2 * registers + 2 * constants) + 4 * (tables + len(words))
+    if not needed <= byte_limit:
+        return np.empty(0, np.int32), needed
+
+    steps, nothing = _with_dense_blocks(pairs, len(chosen)), np.empty(0, np.int64)
+    code = _empty_plan(instances, len(steps), len(words), tables)
+    _, strides = write_steps(code, steps, instances, chosen, starts, previous, masks, dims, nothing)
+    _assign_addresses(code, steps, instances, chosen, np.int64(0))
+    outputs = layout.PLAN_HEADER + len(steps) * layout.STEP_SIZE
+    place_outputs(code[outputs:], strides, final, masks, measured, words)
+    return code[: code[outputs - layout.STEP_SIZE + layout.TABLES_END]].copy(), needed
+
+
+@entry_point
+def pruned_network(
+    instances: np.ndarray,
+    chosen: np.ndarray,
+    starts: np.ndarray,
+    wires: np.ndarray,
+    wire_count: int,
+    measured: np.ndarray,
+    words: np.ndarray,
+) -> tuple:
+    """``previous``, the legs' masks and sizes, each wire's last leg, the legs' ends, the blocks' entries."""
     final = np.empty(wire_count, np.int64)
     previous, ends = connect(starts, wires, final)
     masks = _initial_masks(len(wires), final, measured, words)
@@ -44,18 +67,46 @@ def plan(
     dims = np.empty(len(wires), np.int64)
     for leg in range(len(dims)):
         dims[leg] = rank(masks[leg], 4)
-    pairs, numbers, tables = choose_order(dims, ends, entries)
-    needed = 8 * (numbers + 2 * registers + 2 * constants) + 4 * (tables + len(words))
-    if not needed <= byte_limit:
-        return np.empty(0, np.int32), needed, (0, 0, 0)
+    return previous, masks, dims, final, ends, entries
 
-    steps = _with_dense_blocks(pairs, len(chosen))
-    outputs = layout.PLAN_HEADER + len(steps) * layout.STEP_SIZE
-    code = np.empty(outputs + len(words) + int(tables), np.int32)
-    code[layout.INSTANCES], code[layout.STEPS], code[layout.OUTPUTS] = len(instances), len(steps), len(words)
-    code[layout.ALL_REGISTERS], code[layout.ALL_CONSTANTS] = registers, constants
-    strides = write_steps(code, steps, instances, chosen, starts, previous, masks, dims)
-    _assign_addresses(code, steps, instances, chosen)
+
+@entry_point
+def plan_stage(
+    instances: np.ndarray,
+    chosen: np.ndarray,
+    starts: np.ndarray,
+    network: tuple,
+    blocks: np.ndarray,
+    given: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The plan that applies these blocks in turn to a tensor with the legs ``given``, and the legs left."""
+    previous, masks, dims, _, _, entries = network
+    steps, tables, first_size = np.empty((len(blocks), 2), np.int64), 0.0, 1
+    for leg in given:
+        first_size *= dims[leg]
+    size = float(first_size)
+    for step, block in enumerate(blocks):
+        steps[step, 0], steps[step, 1] = block, len(chosen) + step - 1 if step else -1
+        rows = columns = 1.0
+        for slot in range(starts[block], starts[block + 1]):
+            rows, columns = rows * dims[slot], columns * rank(masks[previous[slot]], 4)
+        tables += table_length(rows, columns, size / columns, entries[block])
+        size = size / columns * rows
+    code = _empty_plan(instances, len(steps), np.int64(0), tables)
+    legs, _ = write_steps(code, steps, instances, chosen, starts, previous, masks, dims, given)
+    _assign_addresses(code, steps, instances, chosen, first_size)
+    return code[: code[layout.PLAN_HEADER + (len(steps) - 1) * layout.STEP_SIZE + layout.TABLES_END]], legs
+
+
+@entry_point
+def place_outputs(
+    places: np.ndarray,
+    strides: np.ndarray,
+    final: np.ndarray,
+    masks: np.ndarray,
+    measured: np.ndarray,
+    words: np.ndarray,
+) -> None:
     for output in range(len(words)):
         place = 0
         for column in range(len(measured)):
@@ -64,13 +115,16 @@ def plan(
                 place = -1
                 break
             place += strides[leg] * rank(masks[leg], pauli)
-        code[outputs + output] = place
-    code = code[: code[outputs - layout.STEP_SIZE + layout.TABLES_END]].copy()
-    return (
-        code,
-        needed,
-        (np.int64(code.ctypes.data), np.int64(instances.ctypes.data), np.int64(sources.ctypes.data)),
-    )
+        places[output] = place
+
+
+@allocating
+def _empty_plan(instances: np.ndarray, steps: int, outputs: int, tables: float) -> np.ndarray:
+    code = np.empty(layout.PLAN_HEADER + steps * layout.STEP_SIZE + outputs + int(tables), np.int32)
+    code[layout.INSTANCES], code[layout.OUTPUTS] = len(instances), outputs
+    code[layout.STEPS], code[layout.STAGES] = steps, 0
+    code[layout.ALL_REGISTERS], code[layout.ALL_CONSTANTS] = _place_instances(instances)
+    return code
 
 
 @helper
@@ -129,20 +183,28 @@ def _with_dense_blocks(pairs: np.ndarray, blocks: int) -> np.ndarray:
 
 
 @allocating
-def _assign_addresses(code: np.ndarray, steps: np.ndarray, instances: np.ndarray, chosen: np.ndarray) -> None:
-    """Kept addresses follow one another; a brief one is the first gap among the tensors still needed."""
+def _assign_addresses(
+    code: np.ndarray, steps: np.ndarray, instances: np.ndarray, chosen: np.ndarray, given: int
+) -> None:
+    """Kept addresses follow one another; a brief one is the first gap among the tensors still needed.
+
+    Tensor −1 is ``given`` numbers after the registers, or without any the 1 that the first register holds.
+    """
     blocks = len(chosen)
-    # (kept, brief, size) of every tensor. The last row is the number 1, which the first register holds.
+    # (kept, brief, size) of every tensor.
     places = np.zeros((blocks + len(steps) + 1, 3), np.int64)
     for block in range(blocks):
         places[block, 0] = places[block, 1] = instances[chosen[block], layout.FIRST_REGISTER]
-    live = np.empty(len(steps), np.int64)
-    living = 0
-    kept = highest = np.int64(code[layout.ALL_REGISTERS])
+    live = np.empty(len(steps) + 1, np.int64)
+    live[0], living = -1, 1
+    registers = np.int64(code[layout.ALL_REGISTERS])
+    places[-1, 0] = places[-1, 1] = registers if given else 0
+    places[-1, 2] = given
+    kept = highest = registers + given
     for step in range(len(steps)):
         header = code[layout.PLAN_HEADER + step * layout.STEP_SIZE :]
         size = np.int64(header[layout.I_SIZE]) * header[layout.J_SIZE]
-        brief, k = np.int64(code[layout.ALL_REGISTERS]), 0
+        brief, k = registers, 0
         while k < living:
             start, end = places[live[k], 1], places[live[k], 1] + places[live[k], 2]
             brief, k = (end, 0) if brief < end and start < brief + size else (brief, k + 1)

@@ -3,17 +3,23 @@
 import math
 import struct
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
 from qgnn.engines.memory import check_memory, memory_limit
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.fusing.blocks import Block
-from qgnn.engines.pauli.planning.planner import plan
+from qgnn.engines.pauli.planning.planner import place_outputs, plan, plan_stage, pruned_network
+from qgnn.engines.pauli.planning.slicing import Chain, sliced_plan, stages_of, state_numbers
 
 # Each number that a job keeps is written, read twice and has an adjoint, by a few multiply-adds each time.
 _SECONDS_A_NUMBER = 1.5e-9
+# A job of more bytes leaves the cache, and then a number costs this many times as much as one in a stage.
+_BYTES_IN_CACHE, _SLOWDOWN = 4e6, 2.0
+# The entries of a state. A smaller one has too few slices for the lanes, and no memory holds a larger one.
+_SMALLEST_SLICED, _LARGEST_SLICED = 4**7, 4**18
 
 
 class Program:
@@ -23,7 +29,7 @@ class Program:
         blocks: in circuit order, at least one.
         measured: (m,) int64 wires, each of which some block acts on.
         words: (outputs, m) int8. An output has these digits on the measured wires, and I on the rest.
-        limit: on one job's bytes, beside the memory limit.
+        limit: on the bytes of all that one job computes, kept or not, which stand for its time.
     """
 
     def __init__(
@@ -41,40 +47,76 @@ class Program:
         self.sources = np.frombuffer(b"".join([key[1] for key in numbers])).reshape(-1, 3)
         self.instances = np.empty((len(numbers), layout.INSTANCE_SIZE), np.int64)
         self.instances[:, :2] = [key[0] for key in numbers]
-        slots = list(chain.from_iterable(wires))
-        self.code, needed, addresses = plan(
-            self.instances,
-            self.sources,
-            np.array([numbers[key] for key in keys]),
-            np.array([0, *accumulate(map(len, wires))]),
-            np.array(slots),
-            max(slots) + 1,
-            measured,
-            words,
-            min(limit, memory_limit()),
-        )
+        slots = [wire for own in wires for wire in own]
+        chosen, starts = np.array([numbers[key] for key in keys]), np.array([0, *accumulate(map(len, wires))])
+        self._network = self.instances, chosen, starts, np.array(slots), max(slots) + 1, measured, words
+        self.outputs, self._states = len(words), (0, 0)
+        self.code, needed = plan(*self._network, min(limit, memory_limit(), _BYTES_IN_CACHE))
+        self.seconds = needed / 8 * _SECONDS_A_NUMBER
         if not len(self.code):
-            check_memory(needed, f"one sample of this circuit on {max(slots) + 1} wires", limit)
+            if limit < math.inf:
+                self._check_memory(needed, limit)
+            if not self._plan_in_stages(needed):
+                self.code = self.plan_whole()
         constants, kept, brief = self.code[layout.ALL_CONSTANTS : layout.PLAN_HEADER].tolist()
-        self.outputs = len(words)
         self.nbytes = self.code.nbytes
-        self.gradient_size = 2 * constants + brief + kept
-        self.seconds = self.gradient_size * _SECONDS_A_NUMBER
+        gradient_size = 2 * constants + brief + kept
+        forward_size = gradient_size if self.code[layout.STAGES] else constants + brief
+        self.job_bytes = 8 * (gradient_size + self._states[1])
         # One row of numbers, so that a batch of different programs is gathered in one call.
-        self.needs = struct.pack("5q", *addresses, constants + brief, self.gradient_size)
+        addresses = [array.ctypes.data for array in (self.code, self.instances, self.sources)]
+        self.needs = struct.pack("7q", *addresses, forward_size, gradient_size, *self._states)
 
-    @property
-    def steps(self) -> np.ndarray:
-        count = self.code[layout.STEPS]
-        return self.code[layout.PLAN_HEADER :][: count * layout.STEP_SIZE].reshape(count, -1)
+    def plan_whole(self) -> np.ndarray:
+        """A plan without stages, which keeps every tensor."""
+        code, needed = plan(*self._network, memory_limit())
+        self._check_memory(needed)
+        return code
+
+    def _plan_in_stages(self, whole_bytes: float) -> bool:
+        """Takes such a plan if it is faster than a whole one, or if only it fits in memory."""
+        instances, chosen, starts, wires, _, measured, words = self._network
+        network = previous, masks, dims, final, _, entries = pruned_network(*self._network)
+        chain = Chain.of(starts, wires, previous, dims)
+        if not _SMALLEST_SLICED < max(chain.state_sizes()) < _LARGEST_SLICED:
+            return False
+        stages = list(stages_of(chain))
+        # Every lane builds every block.
+        numbers = sum(stage.numbers for stage in stages) + layout.SLICE_LANES * entries.sum()
+        states = state_numbers(stages)
+        needed = 8 * (states[1] + 2 * entries.sum())
+        is_faster = 8 * numbers < _SLOWDOWN * whole_bytes and needed <= memory_limit()
+        if not is_faster and whole_bytes <= max(needed, memory_limit()):
+            return False
+        self._check_memory(needed)
+        self.code, strides = sliced_plan(
+            chain, stages, self.outputs, partial(plan_stage, instances, chosen, starts, network)
+        )
+        place_outputs(self.code[layout.PLAN_HEADER :], strides, final, masks, measured, words)
+        self.seconds, self._states = numbers * _SECONDS_A_NUMBER, states
+        return True
+
+    def _check_memory(self, needed: float, limit: float = math.inf) -> None:
+        check_memory(needed, f"one sample of this circuit on {self._network[4]} wires", limit)
 
     @property
     def multiply_adds(self) -> int:
-        """The contraction's cost for one job without gradients; with them it is three times this."""
-        return int(self.steps[:, layout.A_ENTRIES].astype(np.int64) @ self.steps[:, layout.J_SIZE])
+        """The contraction's cost for one job without gradients; with them it is three times this, or more."""
+        stages = self.code[layout.PLAN_HEADER + self.outputs :][
+            : self.code[layout.STAGES] * layout.STAGE_SIZE
+        ]
+        parts = stages.reshape(-1, layout.STAGE_SIZE)[:, [layout.STAGE_PLAN, layout.SLICES]].tolist()
+        return sum(
+            slices * int(step[layout.A_ENTRIES]) * int(step[layout.J_SIZE])
+            for start, slices in parts or [(0, 1)]
+            for step in steps_of(self.code[start:])
+        )
 
     def __repr__(self) -> str:
-        return (
-            f"Program({len(self.steps)} steps, {self.multiply_adds:,} multiply-adds, "
-            f"{8 * self.gradient_size:,} bytes a job)"
-        )
+        steps, stages = self.code[[layout.STEPS, layout.STAGES]]
+        parts = f"{stages} stages" if stages else f"{steps} steps"
+        return f"Program({parts}, {self.multiply_adds:,} multiply-adds, {self.job_bytes:,} bytes a job)"
+
+
+def steps_of(code: np.ndarray) -> np.ndarray:
+    return code[layout.PLAN_HEADER :][: code[layout.STEPS] * layout.STEP_SIZE].reshape(-1, layout.STEP_SIZE)

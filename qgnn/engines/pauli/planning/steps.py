@@ -23,12 +23,18 @@ def write_steps(
     previous: np.ndarray,
     masks: np.ndarray,
     dims: np.ndarray,
-) -> np.ndarray:
-    """Writes every step's sizes and tables, and returns each leg's stride in the last tensor."""
+    given: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Writes every step's sizes and tables, and returns the last tensor's legs and each leg's stride in it.
+
+    Tensor −1 has the legs ``given``. Without any it is the number 1.
+    """
     blocks = len(chosen)
-    # A tensor's row holds its number of legs, then the legs. The last row is the number 1.
+    # A tensor's row holds its number of legs, then the legs.
     legs = np.zeros((blocks + len(steps) + 3, _MOST_LEGS), np.int64)
     shared, free = legs[-3], legs[-2]
+    for leg in given:
+        _append(legs[-1], leg)
     for block in range(blocks):
         for slot in range(starts[block], starts[block + 1]):
             for leg in (previous[slot], slot):
@@ -92,8 +98,9 @@ def write_steps(
         header[layout.COLUMN_PANELS] = cursor
         cursor = write_panels(code, cursor, places, _ONE, columns, column_offsets, row_offsets, rest)
         header[layout.TABLES_END] = cursor
-    _set_strides(legs[blocks + len(steps) - 1], dims, in_b, _ONE)
-    return in_b
+    last = legs[blocks + len(steps) - 1]
+    _set_strides(last, dims, in_b, _ONE)
+    return last[1 : 1 + last[0]], in_b
 
 
 @inlined

@@ -164,3 +164,27 @@ contract = _over_panels(_gather, layout.ROW_PANELS)
 
 contract_adjoint = _over_panels(_scatter, layout.COLUMN_PANELS)
 """(code, step, A, B, C̄, (Ā, B̄)): Ā[i, k] += Σⱼ C̄[i, j] B[k, j], and B̄[k, j] = Σᵢ A[i, k] C̄[i, j]."""
+
+
+@inlined
+def step_of(code: Any, index: int) -> Any:
+    return after(code, layout.PLAN_HEADER + index * layout.STEP_SIZE)
+
+
+@helper
+def contract_all(code: Any, values: Any, count: int, kind: int) -> None:
+    """A plan's first ``count`` steps, at their ``KEPT`` or their ``BRIEF`` addresses."""
+    for index in range(count):
+        step = step_of(code, index)
+        a, b = after(values, step[layout.A_KEPT + kind]), after(values, step[layout.B_KEPT + kind])
+        contract(code, step, a, b, after(values, step[layout.C_KEPT + kind]), ())
+
+
+@helper
+def contract_all_adjoint(code: Any, values: Any, adjoints: Any) -> None:
+    for index in range(code[layout.STEPS] - 1, -1, -1):
+        step = step_of(code, index)
+        a, b = after(values, step[layout.A_KEPT]), after(values, step[layout.B_KEPT])
+        a_bar, b_bar = after(adjoints, step[layout.A_BRIEF]), after(adjoints, step[layout.B_BRIEF])
+        clear(a_bar, step[layout.A_DENSE])
+        contract_adjoint(code, step, a, b, after(adjoints, step[layout.C_BRIEF]), (a_bar, b_bar))

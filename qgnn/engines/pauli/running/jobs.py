@@ -32,7 +32,8 @@ class Jobs:
         table[..., VARIANT] = variants
         table[..., PROGRAM] = rows if len(programs) > 1 else 0
         self.table = table.reshape(-1, 4)
-        needs = np.frombuffer(b"".join([program.needs for program in programs]), np.int64).reshape(-1, 5)
+        needs = np.frombuffer(b"".join([program.needs for program in programs]), np.int64).reshape(-1, 7)
         self.addresses = needs[:, :3].copy()
-        self.forward_size, self.gradient_size = needs[:, 3:].max(0).tolist()
+        # Numbers a lane without gradients and with them, then those of the states of a plan in stages.
+        self.sizes = needs[:, 3:].max(0).tolist()
         self.outputs = programs[0].outputs

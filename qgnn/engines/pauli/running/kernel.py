@@ -15,17 +15,21 @@ import numpy as np
 from qgnn.engines.jit.compiling import entry_point, helper, inlined
 from qgnn.engines.jit.lanes import after, as_lanes, as_numbers, at, clear, take_ticket, times
 from qgnn.engines.pauli import layout
-from qgnn.engines.pauli.running.contraction import contract, contract_adjoint
+from qgnn.engines.pauli.running.contraction import contract_all, contract_all_adjoint, step_of
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS
+from qgnn.engines.pauli.running.slices import run_stages, run_stages_adjoint, stage_of
 
 _REMEMBERED_ANGLES = 256
 
 
 @entry_point
-def group_jobs(jobs: np.ndarray, programs: int, lanes: int) -> np.ndarray:
-    """(groups, lanes) job numbers. A group has one program; lanes left over repeat its first job."""
-    groups = np.empty((len(jobs) // lanes + programs, lanes), np.int64)
-    current, filled = np.zeros(programs, np.int64), np.zeros(programs, np.int64)
+def group_jobs(jobs: np.ndarray, addresses: np.ndarray, lanes: int) -> np.ndarray:
+    """(groups, lanes) job numbers. A group has one program; lanes left over repeat its first job.
+
+    A job whose plan is in stages has a group to itself.
+    """
+    groups = np.empty((len(jobs), lanes), np.int64)
+    current, filled = np.zeros(len(addresses), np.int64), np.zeros(len(addresses), np.int64)
     count = 0
     for job in range(len(jobs)):
         program = jobs[job, PROGRAM]
@@ -35,7 +39,8 @@ def group_jobs(jobs: np.ndarray, programs: int, lanes: int) -> np.ndarray:
             for lane in range(lanes):
                 groups[current[program], lane] = job
         groups[current[program], filled[program]] = job
-        filled[program] = (filled[program] + 1) % lanes
+        if not at(addresses[program, 0], np.int32)[layout.STAGES]:
+            filled[program] = (filled[program] + 1) % lanes
     return groups[:count]
 
 
@@ -80,44 +85,47 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
             memory, width, code, instances, sources, as_numbers(rows), weights, features, as_numbers(angles)
         )
         _build_blocks(code, instances, constants, values)
-        steps = after(code, layout.PLAN_HEADER)
-        kind = 0 if differentiating else 1
-        for index in range(code[layout.STEPS]):
-            step = after(steps, index * layout.STEP_SIZE)
-            a, b = after(values, step[layout.A_KEPT + kind]), after(values, step[layout.B_KEPT + kind])
-            contract(code, step, a, b, after(values, step[layout.C_KEPT + kind]), ())
-
-        last = after(steps, (code[layout.STEPS] - 1) * layout.STEP_SIZE)
-        places = after(last, layout.STEP_SIZE)
-        if len(outputs):
-            result = first_value + last[layout.C_KEPT + kind]
-            for lane in range(lanes):
-                for output in range(code[layout.OUTPUTS]):
-                    place = places[output]
-                    outputs[group[lane], output] = (
-                        memory[(result + place) * lanes + lane] if place >= 0 else 0
-                    )
+        kind = layout.KEPT if differentiating else layout.BRIEF
+        places = step_of(code, code[layout.STEPS])
+        is_sliced = code[layout.STAGES] > 0
+        states = as_numbers(after(adjoints, code[layout.BRIEF_SIZE] + code[layout.ALL_CONSTANTS]))
+        if is_sliced:
+            run_stages(code, width, states, values, kind)
+            last, spacing = after(stage_of(code, code[layout.STAGES] - 1), layout.AFTER), 1
+            result = result_bar = after(states, last[kind])
+            size = stage_of(code, code[layout.STAGES] - 1)[layout.SLICES] * np.int64(last[layout.SLICE_SIZE])
+        else:
+            contract_all(code, values, code[layout.STEPS] + 0, kind)
+            last, spacing = step_of(code, code[layout.STEPS] - 1), lanes
+            result = as_numbers(after(values, last[layout.C_KEPT + kind]))
+            result_bar = as_numbers(after(adjoints, last[layout.C_BRIEF]))
+            size = lanes * last[layout.I_SIZE] * last[layout.J_SIZE]
+        for lane in range(spacing if len(outputs) else 0):
+            for output in range(code[layout.OUTPUTS]):
+                place = places[output]
+                outputs[group[lane], output] = result[place * spacing + lane] if place >= 0 else 0
         if not differentiating:
             continue
 
         clear(adjoints, code[layout.ALL_REGISTERS])
-        clear(after(adjoints, last[layout.C_BRIEF]), last[layout.I_SIZE] * last[layout.J_SIZE])
-        result = first_adjoint + last[layout.C_BRIEF]
-        for lane in range(lanes):
+        for place in range(size):
+            result_bar[place] = 0
+        for lane in range(spacing):
             row = group[lane] // (len(jobs) // len(seeds))
             for output in range(code[layout.OUTPUTS]):
                 if places[output] >= 0:
-                    memory[(result + places[output]) * lanes + lane] += seeds[row, output]
-        for index in range(code[layout.STEPS] - 1, -1, -1):
-            step = after(steps, index * layout.STEP_SIZE)
-            a, b = after(values, step[layout.A_KEPT]), after(values, step[layout.B_KEPT])
-            a_bar, b_bar = after(adjoints, step[layout.A_BRIEF]), after(adjoints, step[layout.B_BRIEF])
-            clear(a_bar, step[layout.A_DENSE])
-            contract_adjoint(code, step, a, b, after(adjoints, step[layout.C_BRIEF]), (a_bar, b_bar))
+                    result_bar[places[output] * spacing + lane] += seeds[row, output]
+        used = 1
+        while used < lanes and (is_sliced or group[used] != group[0]):
+            used += 1
+        if is_sliced:
+            run_stages_adjoint(code, width, states, values, adjoints)
+        else:
+            contract_all_adjoint(code, values, adjoints)
         _unbuild_blocks(code, instances, constants, values, adjoints)
-        _write_gradients(memory, lanes, code, instances, sources, group, gradients)
+        _write_gradients(memory, lanes, code, instances, sources, group[:used], gradients)
         if len(slopes):
-            _write_slopes(memory, width, code, instances, group, slopes)
+            _write_slopes(memory, width, code, instances, group[:used], slopes)
 
 
 @inlined
@@ -250,9 +258,7 @@ def _write_gradients(
     group: np.ndarray,
     gradients: np.ndarray,
 ) -> None:
-    used, count = 1, gradients.shape[1]
-    while used < lanes and group[used] != group[0]:
-        used += 1
+    used, count = len(group), gradients.shape[1]
     for index in range(code[layout.INSTANCES]):
         instance, template = _instance(instances, index)
         register = after(
@@ -294,8 +300,6 @@ def _write_slopes(
             scaled = times(numbers[term[1]], bars[term[0]])
             bars[term[2]] += scaled * constants[term[3]]
             bars[term[3]] += scaled * constants[term[2]]
-        for lane in range(lanes):
-            if lane and group[lane] == group[0]:
-                break
+        for lane in range(len(group)):
             for rate in range(template[layout.RATES]):
                 slopes[group[lane], int(numbers[rate])] += memory[(first_bar + 1 + rate) * lanes + lane]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from qgnn.engines.jit import launching
+from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.running import kernel
 from qgnn.engines.pauli.running.jobs import Jobs
 
@@ -27,14 +28,16 @@ def run_jobs(
     gradient is with respect to the first ``differentiated`` of a job's weights and features.
     """
     count = len(jobs.table)
-    dtype, size = rates.dtype, jobs.forward_size if seeds is None else jobs.gradient_size
+    dtype, (size, states) = rates.dtype, jobs.sizes[seeds is not None :: 2]
     is_sparse = dtype.kind != "c" and count < 2 * len(jobs.programs)
     # The widest vectors pay only while their memory stays in the cache.
     vector = launching.VECTOR_BYTES if size < _NUMBERS_IN_CACHE else _NARROW_BYTES
-    lanes, threads = launching.lanes_and_threads(
-        1 if is_sparse else vector // dtype.itemsize, size * dtype.itemsize
-    )
-    groups = kernel.group_jobs(jobs.table, len(jobs.programs), lanes)
+    lanes = 1 if is_sparse else vector // dtype.itemsize
+    if states:
+        lanes = min(launching.VECTOR_BYTES // dtype.itemsize, layout.SLICE_LANES)
+    lanes, threads = launching.lanes_and_threads(lanes, size * dtype.itemsize, states * dtype.itemsize)
+    size += -(-states // lanes)
+    groups = kernel.group_jobs(jobs.table, jobs.addresses, lanes)
     threads = min(threads, len(groups)) if size * len(groups) > _NUMBERS_WORTH_THREADS else 1
 
     results = np.promote_types(dtype, np.float64)

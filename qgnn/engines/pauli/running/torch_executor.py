@@ -12,7 +12,7 @@ import torch
 
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.fusing.blocks import Template
-from qgnn.engines.pauli.planning.program import Program
+from qgnn.engines.pauli.planning.program import Program, steps_of
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS, Jobs
 
 _decoded: WeakKeyDictionary[Program, dict[torch.device, _DecodedProgram]] = WeakKeyDictionary()
@@ -113,8 +113,9 @@ class _DecodedProgram:
             sources = program.sources[first : first + count * inputs].reshape(count, inputs, 3)
             self.builders.append(_Builder(template, sources))
             first += count * inputs
-        self.steps = [self._step(program.code, step) for step in program.steps]
-        places = program.code[layout.PLAN_HEADER + program.steps.size :][: program.outputs]
+        code = program.plan_whole() if program.code[layout.STAGES] else program.code
+        self.steps = [self._step(code, step) for step in steps_of(code)]
+        places = code[layout.PLAN_HEADER + steps_of(code).size :][: program.outputs]
         self.places, self.present = _indices(places), torch.tensor(places >= 0)
 
     @staticmethod
