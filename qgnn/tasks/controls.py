@@ -1,6 +1,6 @@
 """Classical models that a task sets beside a quantum one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,6 +15,9 @@ _SVM_COSTS, _SVM_WIDTHS = (0.1, 1, 10, 100), (0.1, 1)
 _ABSENT_LOGIT = -30.0
 # Tuning fits it some 240 times, and a fit costs at least rows² × features.
 _SVM_MOST_ROWS, _SVM_MOST_VALUES = 5000, 500_000
+# These bound a forest's cost at any size. Each tree draws its own rows, so all rows still count.
+_TREES, _TREE_ROWS, _SPLIT_FEATURES, _FOREST_COUNTS = 100, 5000, 200, 512
+_FOREST = f"{_TREES} trees of up to {_TREE_ROWS:,} rows"
 
 
 class Control(NamedTuple):
@@ -22,12 +25,19 @@ class Control(NamedTuple):
 
     Cross-validation chooses among them. One without ``uses_inputs`` reads only the number of rows.
     ``refusal`` gives the reason not to fit it to these training inputs, or an empty string.
+    ``path`` fits all the candidates at once, in their order, where that is cheaper.
     """
 
     name: str
     candidates: Mapping[str, Callable[[Any, np.ndarray], Predictor]]
     uses_inputs: bool = True
     refusal: Callable[[Any], str] = lambda inputs: ""
+    path: Callable[[Any, np.ndarray], Iterable[Predictor]] | None = None
+
+    def fit_all(self, inputs: Any, targets: np.ndarray) -> Iterable[Predictor]:
+        if self.path:
+            return self.path(inputs, targets)
+        return (fit(inputs, targets) for fit in self.candidates.values())
 
 
 def _fit_mean(inputs: Any, targets: np.ndarray) -> Predictor:
@@ -35,10 +45,57 @@ def _fit_mean(inputs: Any, targets: np.ndarray) -> Predictor:
 
 
 def _fit_ridge(penalty: float, inputs: Any, targets: np.ndarray) -> Predictor:
-    from sklearn.linear_model import Ridge  # slow to import, and most runs have no controls
+    return next(_ridge_path([penalty], inputs, targets))
 
-    model = Ridge(penalty, tol=1e-8).fit(inputs, targets)
-    return lambda new: model.predict(new).reshape(new.shape[0], -1)
+
+def _ridge_path(penalties: Sequence[float], inputs: Any, targets: np.ndarray) -> Iterator[Predictor]:
+    """One decomposition, of the smaller Gram matrix, serves every penalty. scikit-learn would repeat it."""
+    from scipy.linalg import eigh  # slow to import, and most runs have no controls
+
+    used = np.flatnonzero((inputs != 0).sum(axis=0))
+    x, y = inputs[:, used], targets.reshape(len(targets), -1)
+    x = x if isinstance(x, np.ndarray) else x.toarray()
+    centre, is_wide = x.mean(axis=0), len(used) > len(y)
+    x = x - centre
+    values, vectors = eigh(x @ x.T if is_wide else x.T @ x, driver="evd")
+    projected = vectors.T @ (y - y.mean(axis=0) if is_wide else x.T @ (y - y.mean(axis=0)))
+    for penalty in penalties:
+        solved = vectors @ (projected / (values.clip(min=0) + penalty)[:, None])
+        slopes = x.T @ solved if is_wide else solved
+        yield partial(_linear, used, slopes, y.mean(axis=0) - centre @ slopes)
+
+
+def _linear(columns: np.ndarray, slopes: np.ndarray, intercept: np.ndarray, new: Any) -> np.ndarray:
+    return new[:, columns] @ slopes + intercept
+
+
+def _grow(kind: Any, method: str, inputs: Any, targets: np.ndarray) -> Predictor:
+    """This ``method`` of a fitted forest, each of whose splits tries a third of the features."""
+    columns = np.arange(inputs.shape[1])
+    if not isinstance(inputs, np.ndarray):
+        # A fingerprint's rare counts seldom split a node, and the rest, made dense, fit thrice as fast.
+        columns = np.sort((-(inputs != 0).sum(axis=0)).argsort(kind="stable")[:_FOREST_COUNTS])
+
+    def dense(rows: Any) -> np.ndarray:
+        return rows if isinstance(rows, np.ndarray) else rows[:, columns].astype(np.float32).toarray()
+
+    tried, drawn = min(max(len(columns) // 3, 1), _SPLIT_FEATURES), min(len(targets), _TREE_ROWS)
+    model = kind(_TREES, max_features=tried, max_samples=drawn, random_state=0).fit(dense(inputs), targets)
+    return lambda new: getattr(model, method)(dense(new)).reshape(new.shape[0], -1)
+
+
+def _fit_forest(inputs: Any, targets: np.ndarray) -> Predictor:
+    from sklearn.ensemble import RandomForestRegressor
+
+    return _grow(RandomForestRegressor, "predict", inputs, targets)
+
+
+def _fit_forest_classifier(inputs: Any, labels: np.ndarray) -> Predictor:
+    """Every class gets half a vote more, or one unanimous mistake would make the cross-entropy infinite."""
+    from sklearn.ensemble import RandomForestClassifier
+
+    votes = _grow(RandomForestClassifier, "predict_proba", inputs, labels)
+    return lambda new: np.log(votes(new) + 0.5 / _TREES)
 
 
 def _fit_frequencies(classes: int, inputs: Any, targets: np.ndarray) -> Predictor:
@@ -109,7 +166,7 @@ def _too_large_for_svm(inputs: Any) -> str:
 
 
 def classifiers(classes: int) -> tuple[Control, ...]:
-    """The majority class, logistic regression and an SVM with an RBF kernel. All give logits."""
+    """The majority class, logistic regression, an RBF-kernel SVM and a random forest. All give logits."""
 
     def classifier(fit: Callable[..., Predictor], *settings: float) -> Callable[..., Predictor]:
         return partial(_fit_classifier, partial(fit, *settings), classes)
@@ -124,8 +181,14 @@ def classifiers(classes: int) -> tuple[Control, ...]:
         Control("Majority class", {"": partial(_fit_frequencies, classes)}, uses_inputs=False),
         Control("Logistic regression", logistic),
         Control("SVM", svm, refusal=_too_large_for_svm),
+        Control("Random forest", {_FOREST: classifier(_fit_forest_classifier)}),
     )
 
 
 TRAINING_MEAN = Control("Training mean", {"": _fit_mean}, uses_inputs=False)
-RIDGE = Control("Ridge regression", {f"penalty {value:g}": partial(_fit_ridge, value) for value in PENALTIES})
+RIDGE = Control(
+    "Ridge regression",
+    {f"penalty {value:g}": partial(_fit_ridge, value) for value in PENALTIES},
+    path=partial(_ridge_path, PENALTIES),
+)
+FOREST = Control("Random forest", {_FOREST: _fit_forest})

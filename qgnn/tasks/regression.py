@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from qgnn.errors import InputError
-from qgnn.tasks.controls import RIDGE, TRAINING_MEAN
+from qgnn.tasks.controls import FOREST, RIDGE, TRAINING_MEAN
 from qgnn.tasks.scoring import Metric
 from qgnn.tasks.task import TargetScaling, Task
 
@@ -38,7 +38,7 @@ class Regression(Task, name="regression"):
     """
 
     targets: tuple[str, ...] = ()
-    controls = (TRAINING_MEAN, RIDGE)
+    controls = (TRAINING_MEAN, RIDGE, FOREST)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "targets", tuple(self.targets) if len(self.targets) > 1 else ())

@@ -145,7 +145,9 @@ def tune(
     if failed := [reasons[trial.id] for trial in refits.values() if trial.id in reasons]:
         raise InputError(f"the refit failed: {failed[0]}")
     fits = {name: runner.store.summary(trial.id) or {} for name, trial in refits.items()}
-    entries = controls.classical_entries(runner, given.group, validation, metric) if with_controls else []
+    entries = []
+    if with_controls:
+        entries = controls.classical_entries(runner, given.group, validation, metric, score_all=True)
     entries += [one.entry() for one in variants]
     return Result(choice, validation, refits["tuned"], fits, entries, failures)
 

@@ -39,10 +39,12 @@ def without_circuit(planner: Planner, trial: Trial) -> Trial | None:
         return planner.trial(without_noise(planner, trial), settings) if settings else None
 
 
-def classical_entries(runner: Runner, group: Group, folds: CrossValidation, metric: Metric) -> list[Entry]:
+def classical_entries(
+    runner: Runner, group: Group, folds: CrossValidation, metric: Metric, score_all: bool = False
+) -> list[Entry]:
     data = runner.data
     train, test = data.training_set(group), samples_of(data.datamodule(group), "test")
-    return [*classical_controls(train, test, data.partitions(group, folds.all_folds()), metric)]
+    return [*classical_controls(train, test, data.partitions(group, folds.all_folds()), metric, score_all)]
 
 
 def trained_entry(

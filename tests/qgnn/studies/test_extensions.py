@@ -160,7 +160,8 @@ def test_a_report_maximises_a_score_and_keeps_two_tasks_apart():
     assert high["Test closeness"][0] == f"-{low['Test MSE'][0]}"
     assert str(high["Better by"][0]) == str(low["Better by"][0])
     assert high_controls["Setting"] == low_controls["Setting"]
-    assert np.negative(high_controls["Held-out closeness"]) == pytest.approx(low_controls["Held-out MSE"])
+    closeness = [score and -score for score in high_controls["Held-out closeness"]]  # the forest has none
+    assert closeness == pytest.approx(low_controls["Held-out MSE"])
     names = [picture.name for picture in reported("out", Picture)]
     assert len(set(names)) == len(names) == 7
 

@@ -1,6 +1,7 @@
 """Classes and several targets go through sweep, report and tune, for our models and for a user's."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -108,9 +109,9 @@ def test_folds_keep_classes_in_proportion_and_groups_whole(repeat):
     assert all(set(classes[places == part]) == {0, 1} for part in range(5))
 
 
-def test_a_hybrid_classifiers_sweep_has_its_four_controls():
+def test_a_hybrid_classifiers_sweep_has_its_five_controls():
     assert not run_sweeps({"": Sweep("hybrid", IRIS, [{BETA: [0, 0.1], SEED: [0, 1]}])}, "out", 1)
-    majority, logistic, svm, bare = load_controls("out")
+    majority, logistic, svm, forest, bare = load_controls("out")
     data = build_datamodule(load_config("hybrid", IRIS))
     (x, y), (x_test, y_test) = (
         map(torch.Tensor.numpy, data.samples(s).as_batch()) for s in ("train", "test")
@@ -119,6 +120,7 @@ def test_a_hybrid_classifiers_sweep_has_its_four_controls():
     fitted = make_pipeline(StandardScaler(), LogisticRegression(C=cost)).fit(x, y)
     assert logistic["test_accuracy"] == pytest.approx(fitted.score(x_test, y_test))
     assert majority["test_accuracy"] == pytest.approx(1 / 3) and svm["test_accuracy"] > 0.8
+    assert forest["test_accuracy"] > 0.8 and forest["cv_accuracy"] is None
     configs = [load_config("hybrid", IRIS | {"model.circuit": None, SEED: seed}) for seed in (0, 1)]
     losses = [outcome.summary["test_loss"] for outcome in train_stack(configs)]
     assert bare["test_loss"] == pytest.approx(np.mean(losses))
@@ -134,7 +136,7 @@ def test_a_large_table_gets_no_svm_and_says_so(shape):
     inputs = torch.from_numpy(np.random.default_rng(0).normal(size=shape))
     train = Samples(inputs, (inputs[:, 0] > 0).long(), task=Classification(("no", "yes")))
     parts = partitions(train, [Fold(2, 0, 0)])
-    _, logistic, svm = entries = [*classical_controls(train, None, parts, train.task.scoring.primary)]
+    _, logistic, svm = entries = [*islice(classical_controls(train, None, parts, train.task.metrics[0]), 3)]
     assert logistic["train_accuracy"] > 0.9 and svm["train_accuracy"] is None
     [sentence] = unscored(entries)
     assert "SVM (too slow beyond 5,000 training rows or 500,000 values)" in sentence
@@ -154,7 +156,7 @@ def test_a_classifier_is_tuned_by_cross_entropy_unless_told_otherwise(capsys):
     assert (by_loss["metric"], by_accuracy["metric"], by_loss["forecast"]) == ("loss", "accuracy", None)
     assert by_loss["scans"] == by_accuracy["scans"]
     assert {"held_out_accuracy", "held_out_auc", "held_out_loss"} < set(by_loss["scans"]["beta"])
-    assert by_loss["controls"][3]["name"] == controls.NO_CIRCUIT and by_loss["controls"][3]["cv_loss"] > 0
+    assert by_loss["controls"][4]["name"] == controls.NO_CIRCUIT and by_loss["controls"][4]["cv_loss"] > 0
     assert "test accuracy is" in capsys.readouterr().out
 
 
@@ -181,7 +183,7 @@ def test_molecules_and_a_users_circuit_are_classified():
     rows = [f"{'C' * n}{end},{kind}\n" for n in range(1, 7) for end, kind in (("O", "ol"), ("N", "amine"))]
     Path("m.csv").write_text("smiles,kind\n" + "".join(rows))
     result = tuned("smiles", {"data.path": "m.csv", "data.target": "kind", "trainer.max_epochs": 1})
-    assert result["controls"][1]["name"] == "Logistic regression on Morgan fingerprints"
+    assert result["controls"][1]["name"] == "Logistic regression on fingerprints and descriptors"
     assert result["controls"][1]["test_accuracy"] == 1
     own = IRIS | {"model.circuit": "flowers.py:circuit", "model.weight_shapes": {"weights": [1, 2]}}
     assert not run_sweeps({"": Sweep("hybrid", own, [{BETA: [0, 0.1]}])}, "out", 1)

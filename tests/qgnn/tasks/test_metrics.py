@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn import metrics
 from sklearn.datasets import load_wine
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -76,7 +77,7 @@ def test_a_classifiers_controls_are_scikit_learns_on_standardised_inputs(kept):
     task, (inputs, labels) = Classification(("a", "b", "c")), load_wine(return_X_y=True)
     train = np.isin(labels, kept) & (np.arange(len(labels)) % 2 == 0)
     x, y = inputs[train], labels[train].astype(float)
-    majority, logistic, svm = task.controls
+    majority, logistic, svm, forest = task.controls
     shares = task.probabilities(majority.candidates[""](x, y)(inputs))
     np.testing.assert_allclose(shares[0], np.bincount(labels[train]) / len(y), atol=1e-9)
     expected = make_pipeline(StandardScaler(), LogisticRegression(C=0.1)).fit(x, y).predict_proba(inputs)
@@ -87,4 +88,9 @@ def test_a_classifiers_controls_are_scikit_learns_on_standardised_inputs(kept):
     np.testing.assert_array_equal(logits.argmax(1), reference.predict(inputs))
     held_out = np.isin(labels, kept) & ~train
     assert task.scores(logits[held_out], labels[held_out])["loss"] < 0.2
+    [grow] = forest.candidates.values()
+    trees = make_pipeline(StandardScaler(), RandomForestClassifier(max_features=4, random_state=0))
+    shares = trees.fit(x, y).predict_proba(inputs)
+    found = task.probabilities(grow(x, y)(inputs))
+    np.testing.assert_allclose(found[:, kept], (100 * shares + 0.5) / (100 + len(kept) / 2), atol=1e-9)
     assert fit(sparse.csr_array(x), y)(sparse.csr_array(inputs)).shape == (len(labels), 3)

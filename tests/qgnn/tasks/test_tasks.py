@@ -192,10 +192,10 @@ def test_what_does_not_suit_the_task_is_refused(attempt, cause):
         attempt()
 
 
-def test_regressions_controls_are_the_mean_and_ridge():
+def test_the_mean_and_ridge_match_their_formulas():
     rng = np.random.default_rng(0)
     x, y, new = rng.random((20, 3)), rng.random(20), rng.random((4, 3))
-    mean, ridge = Regression().controls
+    mean, ridge, _ = Regression().controls
     np.testing.assert_allclose(mean.candidates[""](x, y)(new), np.full((4, 1), y.mean()))
     centred = x - x.mean(0)
     slopes = np.linalg.solve(centred.T @ centred + 0.1 * np.eye(3), centred.T @ y)

@@ -38,7 +38,11 @@ def test_each_random_split_gets_its_own_controls(own, tmp_path):
 def test_the_cheap_controls_come_by_default_and_train_nothing(tmp_path):
     sweep = {"": small_sweep({BETA: [0, 0.1]})}
     run_sweeps(sweep, tmp_path, 1)
-    assert [entry["name"] for entry in load_controls(tmp_path)] == ["Training mean", "Ridge regression"]
+    assert [entry["name"] for entry in load_controls(tmp_path)] == [
+        "Training mean",
+        "Ridge regression",
+        "Random forest",
+    ]
     assert len(stored(tmp_path)) == 2
     run_sweeps(sweep, tmp_path, 1, controls=False)
     assert not load_controls(tmp_path)

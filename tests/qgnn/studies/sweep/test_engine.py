@@ -120,7 +120,7 @@ def test_tensorboard_reads_each_runs_curves_under_its_settings(folder):
 
 
 def test_controls_match_an_independent_fit(folder, tmp_path):
-    mean, ridge, decay = load_controls(folder)
+    mean, ridge, _, decay = load_controls(folder)
     data = DiabetesDataModule(n_train=12, n_test=20)
     (x, y), (x_test, y_test) = (
         map(torch.Tensor.numpy, data.samples(split).as_batch()) for split in ("train", "test")

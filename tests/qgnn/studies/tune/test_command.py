@@ -5,16 +5,12 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from rdkit import Chem
-from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
-from sklearn.linear_model import Ridge
 
-from datamodules import DiabetesDataModule, QM9DataModule
+from datamodules import DiabetesDataModule
 from qgnn import QuantumRegressor
 from qgnn.cli import main
 from qgnn.studies.data.folds import Fold, partitions
 from qgnn.studies.validation import controls
-from qgnn.studies.validation.classical import classical_controls
 from tests.devices import CHIP, LAYERED
 from tests.qgnn.studies.small import OWN_CODE, SMALL, own_config, write_rows
 
@@ -183,19 +179,3 @@ def test_bad_settings_are_refused(tmp_path, capsys, flag, message):
     assert main(["tune", "-c", "diabetes", "--out", str(tmp_path / "out"), *FLAGS, flag]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
-
-
-def test_ridge_on_molecules_uses_morgan_counts():
-    data = QM9DataModule(n_train=30, n_test=20)
-    train, test = data.samples("train"), data.samples("test")
-    parts = partitions(train, [Fold(3, 0, part) for part in range(3)])
-    _, control = classical_controls(train, test, parts, train.task.scoring.primary)
-    generator = GetMorganGenerator(radius=2, fpSize=2048)
-    x, x_test = (
-        np.array(
-            [generator.GetCountFingerprintAsNumPy(Chem.MolFromSmiles(s)) for s in part.inputs.smiles], float
-        )
-        for part in (train, test)
-    )
-    predictions = Ridge(float(control["setting"].split()[-1])).fit(x, train.targets.numpy()).predict(x_test)
-    assert control["test_mse"] == pytest.approx(np.mean((predictions - test.targets.numpy()) ** 2), rel=1e-5)

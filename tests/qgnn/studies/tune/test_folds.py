@@ -67,13 +67,13 @@ def test_unequal_folds_score_as_fits_on_their_own_files_do(tmp_path, monkeypatch
     sizes = [len(held_out) for _, held_out in parts]
     assert sorted(sizes) == [5, 6, 9]
     assert result["scans"]["beta"]["held_out_mse"][0] == pytest.approx(errors, rel=1e-9)
-    assert result["controls"][2]["cv_mse"] == pytest.approx(np.average(errors, weights=sizes), rel=1e-9)
+    assert result["controls"][3]["cv_mse"] == pytest.approx(np.average(errors, weights=sizes), rel=1e-9)
 
 
 def test_the_controls_are_scaled_inside_each_fold_and_count_each_row_once(tmp_path):
     data, raw = grouped_table(tmp_path / "all.csv")
     train = data.samples("train")
-    mean, ridge = classical_controls(train, None, partitions(train, FOLDS), train.task.scoring.primary)
+    mean, ridge, _ = classical_controls(train, None, partitions(train, FOLDS), train.task.scoring.primary)
     y = train.targets.numpy()
     by_ridge, by_mean = np.empty(len(y)), np.empty(len(y))
     for kept, held_out in members_rows(data):
