@@ -1,9 +1,8 @@
-# The quantum GNN on your own molecules: qgnn fit -c smiles --data.path my.csv --data.target gap
+# The pooled quantum GNN on your own molecules: qgnn fit -c smiles --data.path my.csv --data.target gap
 model:
   class_path: qgnn.QuantumGNN
   init_args:
-    readout: linear
-    basis: Z
+    readout: pooled
     noise: {channel: bit_flip, beta: 0.0}
     seed: 0
 data:
@@ -12,12 +11,15 @@ data:
     path: null
     target: null
     split_seed: 0
-    batch_size: 16
+    batch_size: 32
 optimizer:
-  class_path: torch.optim.Adam
-  init_args: {lr: 0.03}
+  class_path: torch.optim.AdamW
+  init_args: {lr: 0.02, weight_decay: 0.2}
+lr_scheduler:
+  class_path: torch.optim.lr_scheduler.ExponentialLR
+  init_args: {gamma: 0.94}
 trainer:
-  max_epochs: 100
+  max_epochs: 60
   gradient_clip_val: 1.0
   precision: 64-true
   default_root_dir: runs/smiles

@@ -67,7 +67,7 @@ def _write(source: FileSource, predictor: Predictor, out: Path) -> Counter[str]:
     if out.exists() and out.samefile(reader.path):
         raise InputError(f"the predictions would overwrite their input, {out}; choose another file")
     parse = source.input_parser(reader, source.choose_inputs(reader, predictor.columns))
-    added = [*predictor.outputs, "reason", *["outside_range"] * (source.input_kind == "table")]
+    added = [*predictor.outputs, "reason", *["outside_range"] * predictor.knows_range]
     width, counts = len(reader.columns), Counter[str]()
     with (
         _replacing(out) as file,

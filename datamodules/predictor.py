@@ -37,6 +37,7 @@ class Predictor:
         input_kind: "table" or "molecules".
         columns: the columns that the model was trained on, if it knows them.
         outputs: the names of the columns that it adds.
+        knows_range: whether it can tell a row's ``outside_range``.
     """
 
     def __init__(self, model: Any) -> None:
@@ -52,6 +53,7 @@ class Predictor:
         self._model, self.task, self.scaling = model, history.task, history.scaling
         self.columns = Columns.of(history)
         self.input_kind = getattr(model, "input_kind", "table" if self.columns.features else "molecules")
+        self.knows_range = self.input_kind == "table" or getattr(model, "is_pooled", False)
         self.outputs = list(self.task.prediction_columns(np.zeros((1, self.task.n_outputs))))
 
     def results(
@@ -73,7 +75,7 @@ class Predictor:
             and type(model).__module__.startswith("qgnn.models.")
             and model.device.type == "cpu"
             and not (model.circuit.shots or model.circuit.trajectories)
-            and (model.circuit.architecture.n_qubits or 0) <= _MOST_SHARED_QUBITS
+            and (model.is_pooled or (model.circuit.architecture.n_qubits or 0) <= _MOST_SHARED_QUBITS)
         )
 
     def _of_chunk(self, parse: Callable[[Row], Record], rows: Sequence[Row]) -> list[Result]:
@@ -101,11 +103,19 @@ class Predictor:
         outputs = scaling.unscale_targets(outputs) if scaling else outputs
         finite = np.isfinite(outputs).all(axis=1)
         columns = [column.tolist() for column in self.task.prediction_columns(outputs[finite]).values()]
-        outside = scaling.outside_columns(np.asarray(values)) if scaling and scaling.features else None
+        outside = self._outside_range(values)
         for row, *own in zip(usable[finite], *columns, strict=True):
-            beyond = () if outside is None else compress(self.columns.features, outside[row])
-            results[row] = Result(own, "", ", ".join(beyond))
+            results[row] = Result(own, "", outside[row])
         return results
+
+    def _outside_range(self, values: np.ndarray | Molecules) -> list[str]:
+        if isinstance(values, Molecules):
+            return self._model.outside_range(values) if self.knows_range else [""] * len(values)
+        if not (self.scaling and self.scaling.features):
+            return [""] * len(values)
+        return [
+            ", ".join(compress(self.columns.features, row)) for row in self.scaling.outside_columns(values)
+        ]
 
     def _outputs(self, inputs: Any) -> np.ndarray:
         model = self._model

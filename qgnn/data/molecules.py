@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -69,10 +70,14 @@ class Molecules:
         np.subtract(ends, atom_starts.take(owners), out=bonds.T[1:])
         smiles = np.empty(len(atom_starts) - 1, dtype=object)
         smiles[:] = fields.get("smiles", "")
-        charge = fields.get("charge")
-        is_given = isinstance(charge, torch.Tensor) and charge.shape == x.shape[:1]
-        is_given = is_given and not charge.is_floating_point()  # a user's own may be partial charges
-        charges = charge.long().numpy(force=True) if is_given else np.full(len(atoms), UNKNOWN_CHARGE)
+        charge, charges = fields.get("charge"), np.full(len(atoms), UNKNOWN_CHARGE)
+        # A user's own field of this name may hold partial charges, or the molecule's.
+        if (
+            isinstance(charge, torch.Tensor)
+            and charge.shape == x.shape[:1]
+            and not charge.is_floating_point()
+        ):
+            charges[:] = charge.numpy(force=True)
         bond_starts = owners.searchsorted(np.arange(len(atom_starts)))
         return cls(atoms, bonds, atom_starts, bond_starts, smiles, charges)
 
@@ -83,6 +88,10 @@ class Molecules:
     def sizes(self) -> np.ndarray:
         """Each graph's number of atoms."""
         return self.atom_starts[1:] - self.atom_starts[:-1]
+
+    def owner_of(self, atom: int | np.integer) -> int:
+        """The graph that has this row of ``atoms``."""
+        return int(self.atom_starts.searchsorted(atom, "right")) - 1
 
     def arrays(self, index: int) -> tuple[np.ndarray, np.ndarray, str, np.ndarray]:
         """One graph, as ``pack`` takes it."""
@@ -124,6 +133,14 @@ class Molecules:
         batch._slice_dict = {name: field[1] for name, field in fields.items()}
         batch._inc_dict = {name: field[2] for name, field in fields.items()}
         return batch
+
+
+@cache
+def element_symbols() -> list[str]:
+    """By atomic number."""
+    from rdkit import Chem
+
+    return [Chem.GetPeriodicTable().GetElementSymbol(number) for number in range(119)]
 
 
 def as_graph(atoms: np.ndarray, bonds: np.ndarray, smiles: str, charges: np.ndarray) -> Data:

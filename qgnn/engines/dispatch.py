@@ -38,7 +38,7 @@ class Probed(NamedTuple):
 def prepare(circuit: Circuit, form: NoiseForm, must_match: bool = True) -> Prepared:
     channels = None
     if form.structure.hardware or form.structure.is_separate:
-        circuit, channels = _with_own_channels(circuit, form, must_match)
+        circuit, channels = with_own_channels(circuit, form, must_match)
     return Prepared(circuit, channels.form if channels else form, channels)
 
 
@@ -103,7 +103,7 @@ def _run_together(
     *tensors: Any,
 ) -> torch.Tensor:
     if circuits[0].channels:
-        rates = _own_rates(circuits, np.arange(len(tensors[1]))[None] if rows is None else rows, noise, rates)
+        rates = own_rates(circuits, np.arange(len(tensors[1]))[None] if rows is None else rows, noise, rates)
     return choices[0].engine.run([choice.plan for choice in choices], rows, rates, *tensors)
 
 
@@ -145,9 +145,7 @@ def _run_apart(
     return torch.cat(outputs)[back].unflatten(0, rows.shape)
 
 
-def _with_own_channels(
-    circuit: Circuit, form: NoiseForm, must_match: bool
-) -> tuple[Circuit, CircuitChannels]:
+def with_own_channels(circuit: Circuit, form: NoiseForm, must_match: bool) -> tuple[Circuit, CircuitChannels]:
     numbers: dict[tuple[ChannelKey, Site | None], int] = {}
     operations: list[Operation] = []
     for item in (item for piece in circuit.pieces for item in piece.operations):
@@ -160,7 +158,7 @@ def _with_own_channels(
     return circuit._replace(pieces=[Piece(operations)]), CircuitChannels(keys, sites, form, must_match)
 
 
-def _own_rates(circuits: Sequence[Prepared], rows: np.ndarray, noise: StackNoise, rates: Rates) -> Rates:
+def own_rates(circuits: Sequence[Any], rows: np.ndarray, noise: StackNoise, rates: Rates) -> Rates:
     """The table has a row for each circuit and variant, or for each job if the noise is probed."""
     channels = [circuit.channels for circuit in circuits if circuit.channels]
     tables = [own.rates(noise) for own in channels]

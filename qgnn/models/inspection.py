@@ -17,7 +17,6 @@ from qgnn.internals.of_lightning import to_model_device
 from qgnn.layer import NoisyTorchLayer
 from qgnn.layer.inspection import placed_circuits
 from qgnn.models.gnn import QuantumGNN
-from qgnn.models.molecules.composer import composer_for
 from qgnn.models.stackable import StackableModel
 from qgnn.noise import Noise
 from qgnn.noise.drift import quadrature
@@ -118,7 +117,7 @@ def _locations(model: torch.nn.Module, inputs: Any) -> Iterator[tuple[np.ndarray
     rows = np.arange(sample_count(inputs))
     if isinstance(model, QuantumGNN):
         molecules = inputs if isinstance(inputs, Molecules) else Molecules.from_pyg(inputs)
-        composer = composer_for(model.circuit.architecture, model.noise.structure)
+        composer = model.circuit.composer(model.noise.structure)
         for row, locations in zip(
             rows[:, None], composer.locations(molecules, model.stack_noise), strict=True
         ):

@@ -143,7 +143,9 @@ def _settings_for(command: str, saved: SavedRun) -> Settings:
         stored["data"] = None
     if command == "load" and saved.has_known_task:
         stored |= dict.fromkeys(("data", "optimizer", "lr_scheduler"))
-    return {key: value for key, value in stored.items() if value is not None}
+    # An optimizer that had no scheduler must not get that of a bundled config.
+    kept_empty = ["lr_scheduler"] if stored.get("optimizer") else []
+    return dict.fromkeys(kept_empty) | {key: value for key, value in stored.items() if value is not None}
 
 
 def _contents(source: Path | Settings) -> Settings:

@@ -82,7 +82,7 @@ def check_surrogate(model: Any) -> None:
     after = [getattr(model, name) for name in model.stages[model.stages.index("circuit") + 1 :]]
     if not all(isinstance(stage, Readout) and stage.depth <= 1 for stage in after):
         raise InputError(
-            "the noise-order surrogate needs a readout that is linear in the state, which mlp is not"
+            "the noise-order surrogate needs a readout that is linear in the state, unlike mlp and pooled"
         )
     if model.hparams["loss"] == "surrogate" and model.circuit.sampler:
         raise InputError("the surrogate loss is exact and cannot be sampled; leave model.shots unset")

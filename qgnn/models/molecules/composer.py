@@ -2,20 +2,17 @@
 
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, lru_cache, partial
-from itertools import pairwise
 from struct import Struct
 from typing import Any
 
 import numpy as np
-import pennylane as qml
 import torch
 
 from qgnn import engines
 from qgnn.compiler.bindings import Weight
-from qgnn.compiler.compiling import compile_piece
-from qgnn.compiler.placement import Placed, Target, misreadings, place_noise, with_noise
+from qgnn.compiler.placement import Placed, Target, misreadings, place_noise
 from qgnn.data import Molecules
 from qgnn.engines.circuit import (
     Circuit,
@@ -30,6 +27,7 @@ from qgnn.engines.circuit import (
 from qgnn.engines.memory import cached
 from qgnn.layer.function import make_tape
 from qgnn.models.molecules.blocks import BOND_BLOCKS, Architecture, atom_block, encode
+from qgnn.models.molecules.pieces import bytes_by_molecule, compiled_block, compiled_whole, locations_in
 from qgnn.noise import NoiseStructure
 from qgnn.noise.maps import LETTERS
 from qgnn.noise.stack import NoiseForm, StackNoise
@@ -79,18 +77,14 @@ class Composer:
             if self._structure.needs_whole_circuit:
                 yield self._placed(*key, noise).locations
             else:
-                operations = (item for piece in self._pieces(*key, noise) for item in piece.operations)
-                yield [item for item in operations if isinstance(item, Location)]
+                yield locations_in(self._pieces(*key, noise))
 
     def _plan(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> engines.Prepared:
         atoms = list(_ATOM.iter_unpack(atom_bytes))
         n_qubits, _, elements, letter, _ = self._architecture
-        pieces, width = [], n_qubits or len(atoms)
+        width = n_qubits or len(atoms)
         if self._structure.needs_whole_circuit:
-            placed = self._placed(atom_bytes, bond_bytes, noise)
-            measured = [wire for item in placed.measurements for wire in item.wires]
-            operations, width = compile_piece([*placed.operations, *placed.misreadings], measured)
-            pieces.append(Piece([Start(tuple(range(width))), *operations]))
+            pieces, width = compiled_whole(self._placed(atom_bytes, bond_bytes, noise))
         else:
             pieces = self._pieces(atom_bytes, bond_bytes, noise)
         measurement: Probabilities | WeightedSum
@@ -118,12 +112,15 @@ class Composer:
     def _atom_piece(self, layer: int, wire: int, atomic_number: int, *features: int) -> Piece:
         weights = self._architecture.atom_weights(self._weights, layer, atomic_number, wire)
         return Piece(
-            [Start((wire,))] * (layer == 0) + self._compiled(wire, atom_block, weights, features, wire)
+            [Start((wire,))] * (layer == 0)
+            + compiled_block(self._structure, wire, atom_block, weights, features, wire)
         )
 
     def _bond_piece(self, layer: int, kind: int, i: int, j: int) -> Piece:
         block = BOND_BLOCKS[self._architecture.bond_block]
-        return Piece(self._compiled(max(i, j), block, self._weights["bonds"][layer, kind], i, j))
+        return Piece(
+            compiled_block(self._structure, max(i, j), block, self._weights["bonds"][layer, kind], i, j)
+        )
 
     def _end_pieces(self, atoms: int, width: int, form: NoiseForm) -> list[Piece]:
         """Starts the wires that have no atom, and misreads all."""
@@ -131,11 +128,6 @@ class Composer:
         operations: list[Any] = [Start((wire,)) for wire in range(atoms, width)]
         operations += [error for error in errors if form.patterns[error.channel]]
         return [Piece(operations)] if operations else []
-
-    def _compiled(self, last_wire: int, block: Callable, *arguments: Any) -> list:
-        with qml.queuing.AnnotatedQueue() as queue:
-            block(*arguments)
-        return compile_piece(with_noise(queue.queue, self._structure), range(last_wire + 1))[0]
 
 
 composer_for = lru_cache(maxsize=16)(Composer)
@@ -146,8 +138,5 @@ def _forget(known: dict, key: tuple[bytes, bytes], reference: object) -> None:
 
 
 def _keys(molecules: Molecules) -> list[tuple[bytes, bytes]]:
-    """Slices of bytes, which are far cheaper than slices of arrays."""
-    atoms, bonds = molecules.atoms.tobytes(), molecules.bonds.tobytes()
-    atom_spans = pairwise((molecules.atom_starts * _ATOM.size).tolist())
-    bond_spans = pairwise((molecules.bond_starts * _BOND.size).tolist())
-    return [(atoms[a:b], bonds[c:d]) for (a, b), (c, d) in zip(atom_spans, bond_spans, strict=True)]
+    atoms = bytes_by_molecule(molecules.atoms, molecules.atom_starts)
+    return [*zip(atoms, bytes_by_molecule(molecules.bonds, molecules.bond_starts), strict=True)]

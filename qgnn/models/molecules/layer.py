@@ -1,7 +1,8 @@
 """The quantum GNN's circuit as a layer over batches of different molecules."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 import pennylane as qml
@@ -9,13 +10,13 @@ import torch
 
 from qgnn import engines
 from qgnn.compiler.backends import backend_for
-from qgnn.compiler.hardware.steps import GATES
-from qgnn.compiler.placement import Target, check_noise_applies
+from qgnn.compiler.placement import Target
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.molecules.blocks import BOND_BLOCKS, Architecture, atom_block, encode
-from qgnn.models.molecules.composer import composer_for
+from qgnn.models.molecules.composer import Composer, composer_for
+from qgnn.models.molecules.noise_check import check_noise_for
 from qgnn.noise import NoiseStructure
 from qgnn.noise.stack import StackNoise
 
@@ -31,6 +32,12 @@ class MoleculeLayer(NoisyTorchLayer):
             qnode, architecture.weight_shapes, backend=backend, init_method=dict(start), shots=shots
         )
         self.architecture = architecture
+
+    def composer(self, structure: NoiseStructure) -> Composer:
+        return composer_for(self.architecture, structure)
+
+    def check_noise(self, atoms: int, structure: NoiseStructure) -> None:
+        _check_noise(atoms, self.architecture.bond_block, structure)
 
     def evaluate_molecules(
         self,
@@ -52,7 +59,7 @@ class MoleculeLayer(NoisyTorchLayer):
             sampler.training = self.training
         if backend_for(self.backend, noise).compiles:
             noise = self._sampled(noise)
-            plans = composer_for(self.architecture, noise.form.structure).plans(molecules, noise)
+            plans = self.composer(noise.form.structure).plans(molecules, noise)
             parts = [*weights.values()] if pooling is None else [*weights.values(), pooling]
             features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)
             results = engines.run(plans, rows, noise, parts, features, linear)
@@ -73,20 +80,27 @@ class MoleculeLayer(NoisyTorchLayer):
             outputs.append(measured)
         return torch.stack(outputs).unflatten(0, rows.shape)
 
+    def weighted_sums(
+        self,
+        weights: Mapping[str, torch.Tensor],
+        molecules: Molecules,
+        rows: np.ndarray,
+        noise: StackNoise,
+        pooling: torch.Tensor,
+    ) -> torch.Tensor:
+        """The engine sums over the atoms with one weight an element, so each output needs its own run."""
+        outputs = []
+        for own in pooling.split(1, -2) if pooling.shape[-2] > 1 else [pooling]:
+            outputs.append(self.evaluate_molecules(weights, molecules, rows, noise, None, own))
+            if noise.probe is not None and not torch.is_grad_enabled():
+                noise = replace(noise, probe=None)  # The locations have been counted.
+        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, 2)
+
     def can_apply_readout(self, noise: StackNoise, sampler: ShotSampler | None) -> bool:
         return backend_for(self.backend, noise).compiles and not sampler
 
 
 @lru_cache(maxsize=16)
-def check_noise_for(atoms: int, bond_block: str, structure: NoiseStructure) -> None:
-    """Checks the noise against every gate that a molecule of this size could have."""
-    with qml.queuing.AnnotatedQueue() as queue:
-        if structure.hardware:
-            for name, qubits in structure.hardware.calibration.working:
-                GATES[name](*[0.0] * GATES[name].num_params, wires=qubits)
-        for wire in range(0 if structure.hardware else atoms if structure.depends_on_wire else min(atoms, 2)):
-            atom_block([0.0] * 6, [0] * 4, wire)
-            for earlier in range(wire):
-                BOND_BLOCKS[bond_block]([0.0] * 4, earlier, wire)
-    wires = list(structure.hardware.calibration.qubits if structure.hardware else range(atoms))
-    check_noise_applies(queue.queue, [qml.probs(wires)], structure)
+def _check_noise(atoms: int, bond_block: str, structure: NoiseStructure) -> None:
+    atom, bond = partial(atom_block, [0.0] * 6, [0] * 4), partial(BOND_BLOCKS[bond_block], [0.0] * 4)
+    check_noise_for(atoms, atom, bond, structure)

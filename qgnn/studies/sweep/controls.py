@@ -29,7 +29,7 @@ class SweepControls:
         by_data = _alike(rows, lambda key: is_below(key, *DATA_KEYS))
         return [
             *(one | {"grid": grid} for grid, trials in by_data for one in self._classical(trials[0])),
-            *self._without_circuit(rows),
+            *self._reduced_models(rows),
             *(self._with_weight_decay(by_data) if self._weight_decay else ()),
         ]
 
@@ -49,17 +49,17 @@ class SweepControls:
             self._fitted[key] = found
         return self._fitted[key]
 
-    def _without_circuit(self, rows: Sequence[Row]) -> Iterator[Entry]:
+    def _reduced_models(self, rows: Sequence[Row]) -> Iterator[Entry]:
         """One for each combination of what is swept besides the noise, as the mean over stacked seeds."""
         ignored = ["model.noise", SIGMA, *([SEED] if all(row.trial.seed is not None for row in rows) else [])]
         wanted = [
-            (grid, [reseeded(bare, seed) for seed in dict.fromkeys(trial.seed for trial in trials)])
+            (name, grid, [reseeded(bare, seed) for seed in dict.fromkeys(trial.seed for trial in trials)])
             for grid, trials in _alike(rows, lambda key: not is_below(key, *ignored))
-            if (bare := controls.without_circuit(self._runner.planner, trials[0]))
+            for name, bare in controls.reduced_models(self._runner.planner, trials[0]).items()
         ]
-        self._runner.compute([trial for _, trials in wanted for trial in trials], "Without the circuit")
-        for grid, trials in wanted:
-            yield controls.trained_entry(self._runner, controls.NO_CIRCUIT, trials) | {"grid": grid}
+        self._runner.compute([trial for *_, trials in wanted for trial in trials], "Training controls")
+        for name, grid, trials in wanted:
+            yield controls.trained_entry(self._runner, name, trials) | {"grid": grid}
 
     def _with_weight_decay(self, by_data: Sequence[Alike]) -> Iterator[Entry]:
         """On each data set, with the model of its first run and all of its seeds."""

@@ -166,9 +166,9 @@ def _metric(name: str | None, train: Samples, parts: Sequence[Partition]) -> Met
 def _variants(runner: Runner, given: Trial, folds: CrossValidation, metric: Metric) -> list[TunedControl]:
     """The controls that are trained as the model is."""
     seeds, found = [given.seed], []
-    if bare := controls.without_circuit(runner.planner, given):
+    for name, bare in controls.reduced_models(runner.planner, given).items():
         search = Search(runner, bare, SIGMA, [0.0], folds)  # nothing to choose, but it gives a held-out score
-        found.append(TunedControl(runner, controls.NO_CIRCUIT, search, metric, seeds))
+        found.append(TunedControl(runner, name, search, metric, seeds))
     decayed = controls.with_weight_decay(runner, given, folds, metric, seeds)
     return [*found, decayed] if decayed else found
 

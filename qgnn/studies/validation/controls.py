@@ -20,7 +20,7 @@ from qgnn.tasks import Metric, scoring_of
 WEIGHT_DECAYS = (0.0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
 _DECAY, _DECAY_NAME = "optimizer.weight_decay", "Noiseless, tuned weight decay"
 NO_DECAY = entry(_DECAY_NAME, "needs an optimizer with weight_decay")
-NO_CIRCUIT = "Network without the circuit"
+NO_CIRCUIT, NO_BONDS = "Network without the circuit", "Network without bonds"
 
 
 def without_noise(planner: Planner, trial: Trial) -> Trial:
@@ -32,11 +32,16 @@ def without_noise(planner: Planner, trial: Trial) -> Trial:
     return planner.trial(trial, settings)
 
 
-def without_circuit(planner: Planner, trial: Trial) -> Trial | None:
-    """The same network with its circuit taken out. None unless its class says how, in ``without_circuit``."""
+def reduced_models(planner: Planner, trial: Trial) -> dict[str, Trial]:
+    """By name, the same network without noise, and without its circuit or its bonds if its class says how."""
     with trial.group.user_code.running():
-        settings = getattr(trial.config.model.imported(), "without_circuit", None)
-        return planner.trial(without_noise(planner, trial), settings) if settings else None
+        kind = trial.config.model.imported()
+        changes = {NO_CIRCUIT: getattr(kind, "without_circuit", None)}
+        if hasattr(kind, "without_bonds"):
+            changes[NO_BONDS] = kind.without_bonds(trial.config.model.init_args)
+        return {
+            name: planner.trial(without_noise(planner, trial), own) for name, own in changes.items() if own
+        }
 
 
 def classical_entries(

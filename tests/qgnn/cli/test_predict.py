@@ -47,7 +47,8 @@ def test_a_smiles_checkpoint_remembers_its_column_and_elements(qgnn):
     molecules = ["CBr", "CCBr", "CCO", "CCN", "CCC", "OCBr", "CO", "CN"]
     Path("train.csv").write_text("mol,y\n" + "".join(f"{m},{100 + len(m)}\n" for m in molecules))
     fit = qgnn(
-        "fit -c smiles --data.path train.csv --data.target y --data.smiles_column mol --trainer.max_epochs=3"
+        "fit -c smiles --data.path train.csv --data.target y --data.smiles_column mol --trainer.max_epochs=3",
+        "--model.readout=linear",
     )
     Path("new.csv").write_text("mol\nNCBr\nCI\nCCCCCCCC\nnonsense\n")
     assert qgnn("predict --data.path new.csv --out out/p.csv --ckpt_path", fit.checkpoint).status == 0

@@ -104,7 +104,9 @@ def test_every_way_of_running_meets_the_same_noise():
         assert_same_with_gradients(other(inputs), first(inputs), [inputs, first.weights])
 
 
-@pytest.mark.parametrize("settings", [{"n_qubits": 5}, {"readout": "local", "basis": "X"}])
+@pytest.mark.parametrize(
+    "settings", [{"n_qubits": 5}, {"readout": "local", "basis": "X"}, {"readout": "pooled", "n_circuits": 2}]
+)
 def test_molecules_run_on_a_device(settings):
     molecules, noise = batch_of(*MIXED[:3]), Noise(calibration=props("manila"), readout_error=0.01)
     fast, slow = (qgnn.QuantumGNN(**settings, noise=noise, backend=name) for name in ("fast", "pennylane"))

@@ -30,6 +30,7 @@ NOISES = {
 MODELS = {
     "regressor": (lambda noise: qgnn.QuantumRegressor(n_layers=2, noise=noise), samples(3, 2).detach()),
     "gnn": (lambda noise: qgnn.QuantumGNN(n_qubits=5, noise=noise), batch_of(*MIXED[:3])),
+    "pooled": (lambda noise: qgnn.QuantumGNN(readout="pooled", noise=noise), batch_of(*MIXED[:3])),
 }
 
 

@@ -22,6 +22,7 @@ MODELS = {
     "no circuit": lambda **more: qgnn.HybridNetwork(circuit=None, **more),
     "gnn linear": lambda **more: qgnn.QuantumGNN(**more),
     "gnn mlp": lambda **more: qgnn.QuantumGNN(readout="mlp", **more),
+    "gnn pooled": lambda **more: qgnn.QuantumGNN(readout="pooled", n_circuits=2, **more),
     "gnn local": lambda **more: qgnn.QuantumGNN(readout="local", **more),
 }
 TASKS = {

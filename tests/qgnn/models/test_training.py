@@ -9,8 +9,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import qgnn
 from datamodules import DiabetesDataModule, QM9DataModule
-from qgnn.data import unpack
+from qgnn.data import Molecules, Samples, SplitDataModule, unpack
 from qgnn.engines.pauli.running import execute
+from tests.molecules import MIXED, batch_of
 from tests.oracle import assert_same
 from tests.projects import save_model
 
@@ -37,6 +38,15 @@ def molecules():
     return QM9DataModule(heavy_atoms=5, n_train=12, pool=20, n_test=5, batch_size=5)
 
 
+class MixedSizes(SplitDataModule):
+    def samples(self, split):
+        return Samples(Molecules.from_pyg(batch_of(*MIXED)), torch.linspace(-1, 1, len(MIXED)).double())
+
+
+def mixed_sizes():
+    return MixedSizes(batch_size=4)
+
+
 KINDS = pytest.mark.parametrize(
     ("build", "data"),
     [
@@ -45,8 +55,9 @@ KINDS = pytest.mark.parametrize(
         (lambda **settings: own("branching_circuit", **settings), table),
         (lambda **settings: qgnn.QuantumGNN(readout="mlp", **settings), molecules),
         (lambda **settings: qgnn.QuantumGNN(readout="local", **settings), molecules),
+        (lambda **settings: qgnn.QuantumGNN(readout="pooled", n_circuits=2, **settings), mixed_sizes),
     ],
-    ids=["regressor", "own", "branching", "mlp", "local"],
+    ids=["regressor", "own", "branching", "mlp", "local", "pooled"],
 )
 
 
@@ -82,12 +93,14 @@ def test_a_stacked_member_equals_its_solo_fit(build, data):
 
 def test_each_member_draws_its_own_shots():
     check_members_equal_solo_fits(qgnn.QuantumGNN, molecules, shots=100)
+    check_members_equal_solo_fits(qgnn.QuantumGNN, mixed_sizes, shots=100, readout="pooled")
 
 
 @KINDS
 def test_the_jacobian_is_autograds_in_any_mode(build, data):
     model, inputs = adapted(build, data(), noise={"beta": 0.03})
-    lines = [torch.autograd.grad(one, list(model.parameters()), retain_graph=True) for one in model(inputs)]
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    lines = [torch.autograd.grad(one, trainable, retain_graph=True) for one in model(inputs)]
     expected = torch.stack([torch.cat([part.flatten() for part in line]) for line in lines])
     with torch.inference_mode():
         assert_same(qgnn.jacobian(model, inputs.clone()), expected, 1e-12)
