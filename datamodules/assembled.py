@@ -129,9 +129,8 @@ class AssembledDataModule(SplitDataModule):
         if history.scaling and isinstance(self._splitter, FractionSplit):
             self._note(*_range_notes(history.scaling, draw))
         target = contents.targets[0] if len(contents.targets) == 1 else None
-        return _Served(
-            draw, history.followed_by(History(history.scaling, draw.remembered, task, target)), samples
-        )
+        met = History(history.scaling, draw.remembered, task, target, salts=contents.columns.salts)
+        return _Served(draw, history.followed_by(met), samples)
 
     def _read(self, columns: Columns) -> Contents:
         if columns not in self._contents:

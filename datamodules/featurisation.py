@@ -87,17 +87,6 @@ def graph_of(smiles: str, connected: bool = True) -> Graph:
     return Graph(np.array(atoms, np.int64), np.array(bonds, np.int64).reshape(-1, 3), canonical, charges)
 
 
-def graph_within(max_atoms: int | None, smiles: str) -> Graph:
-    """``graph_of``, for a datamodule with this ``max_atoms``."""
-    graph = graph_of(smiles)
-    if max_atoms is not None and len(graph.atoms) > max_atoms:
-        raise InputError(
-            f"the molecule is too large: {len(graph.atoms)} heavy atoms, "
-            f"and data.max_atoms is {max_atoms} (above 20 needs model.readout=local)"
-        )
-    return graph
-
-
 def _canonical(smiles: str, connected: bool) -> str:
     if not isinstance(smiles, str):
         raise SmilesError(f"a SMILES must be a string; got a {type(smiles).__name__}")

@@ -1,7 +1,7 @@
 """Any PyG data set of molecules."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ import torch
 from torch.utils.data import Dataset
 
 from datamodules.assembled import AssembledDataModule, MinMax
-from datamodules.featurisation import Graph, graph_within
+from datamodules.compounds import Compounds
+from datamodules.featurisation import Graph
 from datamodules.fraction_split import FractionSplit
 from datamodules.records import Columns, Contents, Record, Source, valid_records
 from qgnn.errors import InputError, check_integer
@@ -36,6 +37,8 @@ class GraphDataModule(AssembledDataModule):
         task: the name of a ``qgnn.tasks.Task``. None for a trained model's own, or else classification if
             ``y`` is text and regression if it holds numbers.
         split: "random", or "scaffold" to keep molecules of one Bemis-Murcko scaffold in one split and fold.
+        salts: for a salt or a mixture, "refuse" it, keep its "largest" fragment, or keep it "whole".
+            None to refuse it. A trained model keeps its own way.
     """
 
     def __init__(
@@ -53,16 +56,15 @@ class GraphDataModule(AssembledDataModule):
         drop_invalid: bool = False,
         task: str | None = None,
         split: str = "random",
+        salts: str | None = None,
     ) -> None:
-        if max_atoms is not None:
-            check_integer("data.max_atoms", max_atoms)
         positions = tuple(target) if isinstance(target, list | tuple) else () if target is None else (target,)
         for position in positions:
             check_integer("data.target", position, least=0)
         if len(set(positions)) < len(positions):
             raise InputError(f"data.target names a position twice: {target}")
         super().__init__(
-            _Items(dataset, test_dataset, positions, max_atoms, drop_invalid),
+            _Items(dataset, test_dataset, positions, Compounds(salts, max_atoms), drop_invalid),
             FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid, split),
             MinMax(clip=False) if scale_target else None,
             batch_size,
@@ -75,7 +77,7 @@ class _Items(Source):
     dataset: Any
     test_dataset: Any
     positions: tuple[int, ...]
-    max_atoms: int | None
+    compounds: Compounds
     drop_invalid: bool
 
     def read(self, columns: Columns) -> Contents:
@@ -84,29 +86,31 @@ class _Items(Source):
             labels = bool(len(self.dataset)) and isinstance(getattr(self.dataset[0], "y", None), str)
         if labels and len(self.positions) > 1:
             raise InputError(f"classification predicts one target; data.target has {len(self.positions)}")
-        records = self._read("data.dataset", self.dataset, labels)
+        salts = self.compounds.salts_for(columns.salts)
+        convert = partial(self._convert, replace(self.compounds, salts=salts), labels)
+        records = self._read("data.dataset", self.dataset, convert)
         test = (
-            None if self.test_dataset is None else self._read("data.test_dataset", self.test_dataset, labels)
+            None if self.test_dataset is None else self._read("data.test_dataset", self.test_dataset, convert)
         )
         names = tuple(map(str, self.positions)) if len(self.positions) > 1 else ()
-        return Contents(records, Columns(labels=labels), test, names)
+        return Contents(records, Columns(labels=labels, salts=salts), test, names)
 
     def files(self) -> list[Path]:
         paths = [path for dataset in (self.dataset, self.test_dataset) for path in _processed_paths(dataset)]
         return [path for path in paths if path.is_file()]
 
-    def _read(self, setting: str, dataset: Any, labels: bool) -> list[Record]:
+    def _read(self, setting: str, dataset: Any, convert: Callable) -> list[Record]:
         if not len(dataset):
             raise InputError(f"{setting} is empty")
         items = ((f"{setting}, item {index}", dataset[index]) for index in range(len(dataset)))
-        return valid_records(items, partial(self._convert, labels), self.drop_invalid)
+        return valid_records(items, convert, self.drop_invalid)
 
-    def _convert(self, labels: bool, item: Any) -> tuple[Graph, Any]:
+    def _convert(self, compounds: Compounds, labels: bool, item: Any) -> tuple[Graph, Any]:
         for field in ("smiles", "y"):
             if getattr(item, field, None) is None:
                 raise InputError(f"it has no `{field}`")
         target = self._target(labels, item.y)
-        return graph_within(self.max_atoms, item.smiles), target
+        return compounds.graph(item.smiles), target
 
     def _target(self, labels: bool, y: Any) -> Any:
         if isinstance(y, str):

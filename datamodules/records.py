@@ -37,18 +37,20 @@ class Record(NamedTuple):
 class Columns(NamedTuple):
     """How a source is read: its input columns, those of them that hold categories, and the kind of target.
 
-    With no ``features``, or with ``labels`` None, the source makes its own choice.
+    With no ``features``, or with ``labels`` or ``salts`` None, the source makes its own choice.
     """
 
     features: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     labels: bool | None = None
+    salts: str | None = None
 
     @classmethod
     def of(cls, history: History) -> Columns:
         scaling = history.scaling
         names = (tuple(scaling.columns), tuple(scaling.categories)) if scaling else ((), ())
-        return cls(*names, history.task.takes_labels)
+        salts = "refuse" if history.rows is None else history.salts  # 0.1.0 knew no other way
+        return cls(*names, history.task.takes_labels, salts)
 
     @property
     def numbers(self) -> list[str]:

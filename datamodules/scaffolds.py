@@ -14,13 +14,17 @@ from qgnn.data.keys import digest
 def scaffold_of(smiles: str) -> str:
     """The SMILES of a molecule's rings and the chains that link them. Empty if it has no ring.
 
+    A salt has that of its largest fragment.
+
     Example:
         >>> scaffold_of("Cc1ccc(Cc2ccccn2)cc1"), scaffold_of("CCO")
         ('c1ccc(Cc2ccccn2)cc1', '')
     """
     from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles  # a table does not wait for RDKit
 
-    return MurckoScaffoldSmiles(smiles)
+    from datamodules.compounds import parent_of
+
+    return MurckoScaffoldSmiles(parent_of(smiles) if "." in smiles else smiles)
 
 
 def scaffold_digests(records: Sequence[Record]) -> list[int]:

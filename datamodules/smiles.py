@@ -1,15 +1,15 @@
 """A user's file of SMILES."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from datamodules.assembled import MinMax
-from datamodules.featurisation import Graph, graph_within
+from datamodules.compounds import Compounds
+from datamodules.featurisation import Graph
 from datamodules.file_datamodule import FileDataModule
 from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
 from datamodules.records import Columns
-from qgnn.errors import check_integer
 from qgnn.reading.reader import FileFormat, Row, TableReader
 
 
@@ -38,6 +38,8 @@ class SmilesDataModule(FileDataModule):
         task: the name of a ``qgnn.tasks.Task``. None for a trained model's own, or else classification if
             the target holds words and regression if it holds numbers.
         split: "random", or "scaffold" to keep molecules of one Bemis-Murcko scaffold in one split and fold.
+        salts: for a salt or a mixture, "refuse" it, keep its "largest" fragment, or keep it "whole".
+            None to refuse it. A trained model keeps its own way.
     """
 
     def __init__(
@@ -60,12 +62,11 @@ class SmilesDataModule(FileDataModule):
         group: str | None = None,
         task: str | None = None,
         split: str = "random",
+        salts: str | None = None,
     ) -> None:
-        if max_atoms is not None:
-            check_integer("data.max_atoms", max_atoms)
-        file_format = FileFormat(delimiter, decimal, encoding)
+        file_format, compounds = FileFormat(delimiter, decimal, encoding), Compounds(salts, max_atoms)
         super().__init__(
-            SmilesFile(path, target, test_path, group, file_format, drop_invalid, smiles_column, max_atoms),
+            SmilesFile(path, target, test_path, group, file_format, drop_invalid, smiles_column, compounds),
             FractionSplit(val_fraction, test_fraction, split_seed, n_train, drop_invalid, split),
             MinMax(clip=False) if scale_target else None,
             batch_size,
@@ -77,18 +78,21 @@ class SmilesDataModule(FileDataModule):
 class SmilesFile(FileSource):
     input_kind = "molecules"
     smiles_column: str = "smiles"
-    max_atoms: int | None = None
+    compounds: Compounds = field(default_factory=Compounds)
 
     def input_columns(self, columns: Columns) -> list[str]:
         return [self.smiles_column]
 
+    def choose_inputs(self, reader: TableReader, columns: Columns) -> Columns:
+        return columns._replace(salts=self.compounds.salts_for(columns.salts))
+
     def row_parser(self, reader: TableReader, columns: Columns, targets: Sequence[str] | None) -> RowParser:
         column, numbers = reader.column(self.smiles_column), reader.numbers(targets or ())
         # In prediction the model says what is too large for it.
-        limit = None if targets is None else self.max_atoms
+        compounds = Compounds(columns.salts, None if targets is None else self.compounds.max_atoms)
 
         def parse(row: Row) -> tuple[Graph, list[float]]:
             values = numbers(row)
-            return graph_within(limit, row.cells[column]), values
+            return compounds.graph(row.cells[column]), values
 
         return parse

@@ -29,6 +29,7 @@ class History:
     target: the name of the column that it predicts, if it was trained on a user's file.
     config: for a checkpoint of format 1, the ``data`` block of its run, to draw the split again.
     disproves: for such a checkpoint, whether its own measurements show that samples are not its training set.
+    salts: the ``data.salts`` of its molecules, if it was trained on a user's.
     """
 
     scaling: Scaling | None
@@ -37,6 +38,7 @@ class History:
     target: str | None = None
     config: Mapping[str, Any] | None = None
     disproves: Callable[[Samples], bool] | None = None
+    salts: str | None = None
 
     def keys(self, *parts: str) -> np.ndarray:
         return np.concatenate([(self.rows or {}).get(part, NO_KEYS) for part in parts])
@@ -51,7 +53,8 @@ class History:
             rows[part] = np.vstack([later.keys(part), before[pair_off(before[:, ROW], placed[:, ROW]) < 0]])
         adds_rows = any(len(rows[part]) > len(later.keys(part)) for part in PARTS)
         is_later = not adds_rows and (self.scaling, self.task) == (later.scaling, later.task)
-        return later if is_later else History(self.scaling, rows, self.task, later.target or self.target)
+        target, salts = later.target or self.target, later.salts or self.salts
+        return later if is_later else History(self.scaling, rows, self.task, target, salts=salts)
 
     def trained_on(self, keys: np.ndarray, ties: np.ndarray) -> np.ndarray:
         """Whether each row, its molecule or its group was trained on. A twin that was held out was not."""
@@ -78,14 +81,16 @@ class History:
         rows = None if self.rows is None else tensors
         scaling = self.scaling and asdict(self.scaling)
         saved = {"scaling": scaling, "rows": rows, "task": self.task.as_dict(), "config": self.config}
-        return saved | {"target": self.target}
+        return saved | {"target": self.target, "salts": self.salts}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> History:
         rows = saved["rows"] and {part: _widened(keys) for part, keys in saved["rows"].items()}
         task = Task.named(**saved["task"]) if "task" in saved else Regression()
         scaling = saved["scaling"] and Scaling(**saved["scaling"])
-        return cls(scaling, rows, task, saved.get("target"), saved["config"])
+        return cls(
+            scaling, rows, task, saved.get("target"), saved["config"], salts=saved.get("salts", "refuse")
+        )
 
     def __deepcopy__(self, memo: dict[int, Any]) -> History:
         return self
