@@ -20,7 +20,6 @@ from qgnn.errors import InputError
 from qgnn.internals.of_torch import has_storage
 from qgnn.noise.stack import NoiseForm
 
-_TASKS_THAT_TELL = 8
 _SECONDS_WORTH_THREADS = 5e-5
 # The squared distance from the initial state at which undoing a circuit may end, by the bytes of a number.
 _MOST_STRAY = {8: 1e-12, 4: 1e-5}
@@ -103,14 +102,15 @@ def _launch(batch: Batch, values: torch.Tensor, seeds: np.ndarray | None) -> tor
     tasks, full = count * batch.trajectories, launching.VECTOR_BYTES // batch.dtype.itemsize
     # A lane costs little, but its memory may crowd a large state out of the cache.
     lanes = full if tasks > (2 if plan.width > 14 else 1) else 1
+    is_followed = batch.is_followed
     lanes, threads = launching.lanes_and_threads(
-        lanes, kernel.vectors_needed(plan.staged(lanes).code, is_back) * batch.dtype.itemsize
+        lanes, kernel.vectors_needed(plan.staged(lanes, is_followed).code, is_back) * batch.dtype.itemsize
     )
     threads = min(threads, -(-tasks // lanes), count) if plan.seconds * tasks > _SECONDS_WORTH_THREADS else 1
-    code, factors, _, _ = plan.staged(lanes)
+    code, factors, _, _ = plan.staged(lanes, is_followed)
     outputs = np.zeros((0 if is_back else count, plan.outputs))
     gradients, strays = np.zeros((count * is_back, values.shape[1])), np.zeros(count)
-    settings = np.array([batch.trajectories, plan.values, plan.amplitudes])
+    settings = np.array([batch.trajectories, plan.values, plan.amplitudes, is_followed])
     given = (
         code,
         factors,
@@ -129,10 +129,7 @@ def _launch(batch: Batch, values: torch.Tensor, seeds: np.ndarray | None) -> tor
         strays,
     )
     launching.launch(kernel, batch.dtype, kernel.vectors_needed(code, is_back), lanes, threads, work)
-    if not is_back:
-        if plan.is_random and tasks >= _TASKS_THAT_TELL:
-            plan.warn_if_uneven(strays.sum() / tasks)
-    elif (
+    if (
         not strays.max(initial=0) <= _MOST_STRAY[batch.dtype.itemsize] * batch.trajectories
         and values.isfinite().all()
     ):

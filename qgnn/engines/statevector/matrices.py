@@ -26,20 +26,55 @@ def mixed(seed: Any, number: int) -> Any:
 
 
 @inlined
-def drawn(firsts: np.ndarray, thresholds: np.ndarray, channel: int, seed: Any, factor: int) -> int:
-    """The choice of one trajectory at one factor."""
-    choice, last = firsts[channel], firsts[channel + 1] - 1
-    if choice < last:
-        chance = (mixed(seed, factor) >> np.uint64(11)) * 2.0**-53
-        while choice < last and chance >= thresholds[choice]:
-            choice += 1
+def uniform(seed: Any, factor: int) -> float:
+    """The number in [0, 1) that decides one trajectory's choice at one factor."""
+    return (mixed(seed, factor) >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def _drawn(choice: int, last: int, thresholds: np.ndarray, luck: float) -> int:
+    while choice < last and luck >= thresholds[choice]:
+        choice += 1
     return choice
+
+
+@helper
+def _followed(choice: int, last: int, luck: float, job: tuple, density: Any, lanes: int, size: int) -> tuple:
+    """The choice by the chances that this density matrix gives, and the factor that restores its trace."""
+    places, thresholds, entries, trace, reached, fixed = job[3], job[4], job[6], 0.0, 0.0, 0.0
+    for row in range(size):
+        trace += _complex(density, lanes, row * size + row).real
+    while True:
+        left = 0.0
+        for row in range(places[choice], places[choice] + size * size, size):
+            for one in range(size):
+                for other in range(size):
+                    pair = entries[row + one] * entries[row + other].conjugate()
+                    left += (pair * _complex(density, lanes, one * size + other)).real
+        reached, fixed = reached + (thresholds[choice] - fixed) * left, thresholds[choice]
+        if choice == last or luck * trace < reached:
+            return choice, math.sqrt(trace / left)
+        choice += 1
+
+
+@helper
+def has_choices(operation: Any, factors: np.ndarray, firsts: np.ndarray) -> bool:
+    for number in range(operation[layout.FACTOR], operation[layout.FACTOR] + operation[layout.COUNT]):
+        channel = int(factors[number, layout.POSITION])
+        if not factors[number, layout.AXIS] and firsts[channel + 1] - firsts[channel] > 1:
+            return True
+    return False
 
 
 @inlined
 def _product(left: tuple, right: tuple) -> tuple:
     (a, b, c, d), (e, f, g, h) = left, right
     return a * e + b * g, a * f + b * h, c * e + d * g, c * f + d * h
+
+
+@inlined
+def _adjoint(matrix: tuple) -> tuple:
+    return matrix[0].conjugate(), matrix[2].conjugate(), matrix[1].conjugate(), matrix[3].conjugate()
 
 
 @inlined
@@ -80,9 +115,10 @@ def build(
     """Whether the matrix is other than the identity.
 
     ``notes`` keeps each factor's half angle with its cosine and sine, or its drawn operator's place.
-    ``neighbours`` are those of the lane before, whose angles are mostly the same.
+    ``neighbours`` are those of the lane before, whose angles are mostly the same. If the job's
+    chances follow its state, the fourth matrix holds the density matrix of the operation's wires.
     """
-    values, seed, firsts, places, thresholds, is_identity, entries = job
+    values, seed, firsts, places, thresholds, is_identity, entries, follows = job
     first, size, acts = operation[layout.FACTOR], 1 << operation[layout.WIRES], False
     if operation[layout.KIND] == layout.VARYING:
         for entry in range(size * size):
@@ -90,7 +126,8 @@ def build(
             pair = complex(values[own], values[own + 1]), complex(values[inverse], values[inverse + 1])
             _put(numbers, lanes, size, entry // size, entry % size, *pair)
         return True
-    total = 1 + 0j, 0j, 0j, 1 + 0j
+    density, total = after(numbers, 6 * size * size * lanes), (1 + 0j, 0j, 0j, 1 + 0j)
+    before, scale = _matrix(density, lanes), 1.0
     for number in range(first, first + operation[layout.COUNT]):
         factor, note = factors[number], notes[number]
         position = int(factor[layout.POSITION])
@@ -104,16 +141,23 @@ def build(
                 note[0], note[1], note[2] = half, math.cos(half), math.sin(half)
             total, acts = _product(_rotation(factor[layout.AXIS], note[1], note[2]), total), True
             continue
-        choice = drawn(firsts, thresholds, position, seed, number)
+        choice, last = firsts[position], firsts[position + 1] - 1
+        if choice < last and follows:
+            if operation[layout.KIND] == layout.TURN:
+                _write(density, lanes, _product(_product(total, before), _adjoint(total)))
+            choice, own_scale = _followed(choice, last, uniform(seed, number), job, density, lanes, size)
+            scale *= own_scale
+        elif choice < last:
+            choice = _drawn(choice, last, thresholds, uniform(seed, number))
         note[0] = place = places[choice]
         if operation[layout.KIND] == layout.DENSE:
             for entry in range(size * size):
-                pair = entries[place + entry], entries[place + size * size + entry]
+                pair = entries[place + entry] * scale, entries[place + size * size + entry] * (1 / scale)
                 _put(numbers, lanes, size, entry // size, entry % size, *pair)
             return not is_identity[choice]
         if not is_identity[choice]:
             total, acts = _product(_stored(entries, place), total), True
-    a, b, c, d = total
+    a, b, c, d = total[0] * scale, total[1] * scale, total[2] * scale, total[3] * scale
     determinant = a * d - b * c
     over = determinant.conjugate() * (1 / (determinant.real**2 + determinant.imag**2))
     _put(numbers, lanes, 2, 0, 0, a, d * over)
@@ -126,6 +170,18 @@ def build(
 @inlined
 def _complex(numbers: Any, lanes: int, entry: int) -> complex:
     return complex(np.float64(numbers[2 * entry * lanes]), np.float64(numbers[(2 * entry + 1) * lanes]))
+
+
+@inlined
+def _matrix(numbers: Any, lanes: int) -> tuple:
+    a, b = _complex(numbers, lanes, 0), _complex(numbers, lanes, 1)
+    return a, b, _complex(numbers, lanes, 2), _complex(numbers, lanes, 3)
+
+
+@inlined
+def _write(numbers: Any, lanes: int, matrix: tuple) -> None:
+    for entry in range(4):
+        numbers[2 * entry * lanes], numbers[(2 * entry + 1) * lanes] = matrix[entry].real, matrix[entry].imag
 
 
 @helper
@@ -147,12 +203,7 @@ def credit(
     if operation[layout.KIND] != layout.TURN:
         return
     # N = state · adjoint† after a rotation gives its slope, ½ Im Tr(P N). Before a factor F it was F⁻¹ N F.
-    joint = (
-        _complex(sums, lanes, 0),
-        _complex(sums, lanes, 1),
-        _complex(sums, lanes, 2),
-        _complex(sums, lanes, 3),
-    )
+    joint = _matrix(sums, lanes)
     for number in range(first + operation[layout.COUNT] - 1, first - 1, -1):
         factor, note, (a, b, c, d) = factors[number], notes[number], joint
         axis, position = factor[layout.AXIS], int(factor[layout.POSITION])

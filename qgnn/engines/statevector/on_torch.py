@@ -1,15 +1,19 @@
 """The same steps and draws as batched torch operations: on any device, and differentiable to any order."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable
+from functools import reduce
+from itertools import islice
 
 import numpy as np
 import torch
 
 from qgnn.engines.circuit import Columns
 from qgnn.engines.jit.compiling import entry_point
-from qgnn.engines.statevector import layout, matrices
+from qgnn.engines.statevector import matrices
 from qgnn.engines.statevector.plan import Batch
 from qgnn.engines.statevector.steps import Dense, Flip, Measure
+from qgnn.engines.statevector.unravelling import Choices
 from qgnn.noise.maps import PAULIS
 
 
@@ -27,10 +31,8 @@ def run(batch: Batch, values: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
     )
     state = torch.nn.functional.pad(start, (0, 2**plan.width - start.shape[1]))
     wires, place = plan.order[::-1], plan.values + 2 * plan.amplitudes
-    factors, maps = (
-        _factors(batch, values, variants, draws),
-        torch.as_tensor(batch.maps[variants], device=device),
-    )
+    table, maps = plan.staged(2).factors, torch.as_tensor(batch.maps[variants], device=device)
+    factors = zip(table.tolist(), _lucks(len(table), draws, batch.trajectories), strict=True)
     results, order = [], []
     for step in plan.steps.steps:
         # The step's wires lead, the first one highest. Those of a table are listed from the lowest.
@@ -53,9 +55,9 @@ def run(batch: Batch, values: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
                 place + 4 * size**2,
             )
         else:
-            matrix = next(factors)
-            for _ in () if isinstance(step, Dense) else step.factors[1:]:
-                matrix = next(factors) @ matrix
+            own = islice(factors, 1 if isinstance(step, Dense) else len(step.factors))
+            density = state.detach() @ state.detach().mH if batch.is_followed else None
+            matrix = _product(own, batch, values, variants, density)
             state = matrix @ state
     outputs = torch.cat(results, 1)[:, torch.as_tensor(np.concatenate(order).argsort(), device=device)]
     return outputs.unflatten(0, (-1, batch.trajectories)).mean(1)
@@ -65,43 +67,52 @@ def _complex(values: torch.Tensor, first: int, count: int) -> torch.Tensor:
     return torch.complex(*values[:, first : first + 2 * count].unflatten(1, (-1, 2)).unbind(2))
 
 
-def _factors(
-    batch: Batch, values: torch.Tensor, variants: np.ndarray, draws: np.ndarray
-) -> Iterator[torch.Tensor]:
-    """Each factor's (tasks, size, size) matrices."""
-    choices, factors = batch.choices, batch.plan.staged(2).factors
-    chosen = _draw(factors, choices.firsts, choices.thresholds, variants, draws, batch.trajectories)
-    paulis = torch.as_tensor(PAULIS, device=values.device)
-    ends = np.append(choices.places, choices.entries.shape[1])
-    for (axis, position, scale, offset), choice in zip(factors.tolist(), chosen, strict=True):
+def _product(
+    factors: Iterable[tuple],
+    batch: Batch,
+    values: torch.Tensor,
+    variants: np.ndarray,
+    density: torch.Tensor | None,
+) -> torch.Tensor:
+    """(tasks, size, size), of rows of the factors' table, each with its tasks' luck."""
+    paulis, parts = torch.as_tensor(PAULIS, device=values.device), []
+    for (axis, position, scale, offset), luck in factors:
         if axis:
-            angles = offset + (
-                scale * values[:, int(position)] if position >= 0 else values.new_zeros(len(values))
-            )
-            half = angles[:, None, None] / 2
-            yield half.cos() * paulis[0] - 1j * half.sin() * paulis[int(axis)]
+            angles = scale * values[:, int(position)] if position >= 0 else values.new_zeros(len(values))
+            half = (offset + angles[:, None, None]) / 2
+            matrix = half.cos() * paulis[0] - 1j * half.sin() * paulis[int(axis)]
         else:
-            area = (ends[choice[0] + 1] - ends[choice[0]]) // 2
-            entries = choices.entries[variants[:, None], ends[choice, None] + np.arange(area)]
-            yield torch.as_tensor(entries, device=values.device).unflatten(1, (round(area**0.5), -1))
+            matrix = _drawn(batch.choices, int(position), variants, values.new_tensor(luck), density)
+        parts.insert(0, matrix)
+        if density is not None:
+            density = matrix.detach() @ density @ matrix.detach().mH
+    return reduce(torch.matmul, parts)
+
+
+def _drawn(
+    choices: Choices, channel: int, variants: np.ndarray, luck: torch.Tensor, density: torch.Tensor | None
+) -> torch.Tensor:
+    first, end = choices.firsts[channel : channel + 2]
+    start, stop = np.append(choices.places, choices.entries.shape[1])[[first, end]]
+    pairs = choices.entries[:, start:stop].reshape(len(choices.entries), end - first, 2, -1)
+    size, rows = math.isqrt(pairs.shape[3]), torch.as_tensor(variants, device=luck.device)
+    operators = torch.as_tensor(pairs[:, :, 0], device=luck.device).unflatten(2, (size, size))
+    chances = luck.new_tensor(np.diff(choices.thresholds[:, first:end], prepend=0))[rows]
+    norms = torch.ones_like(chances)
+    if density is not None and end - first > 1:
+        left = torch.einsum("tcij,tji->tc", (operators.mH @ operators)[rows], density).real
+        follows = torch.as_tensor(choices.follows[variants, None], device=luck.device)
+        norms = torch.where(follows, left / density.diagonal(0, 1, 2).real.sum(1, keepdim=True), norms)
+    choice = (luck[:, None] >= (chances * norms).cumsum(1)[:, :-1]).sum(1)
+    return operators[rows, choice] / norms.gather(1, choice[:, None])[..., None].sqrt()
 
 
 @entry_point
-def _draw(
-    factors: np.ndarray,
-    firsts: np.ndarray,
-    thresholds: np.ndarray,
-    variants: np.ndarray,
-    draws: np.ndarray,
-    trajectories: int,
-) -> np.ndarray:
-    chosen = np.zeros((len(factors), len(variants)), np.int64)
-    for task in range(len(variants)):
+def _lucks(factors: int, draws: np.ndarray, trajectories: int) -> np.ndarray:
+    """(factors, tasks), the kernel's own numbers in [0, 1)."""
+    lucks = np.empty((factors, len(draws) * trajectories))
+    for task in range(lucks.shape[1]):
         seed = matrices.mixed(draws[task // trajectories], task % trajectories)
-        for number in range(len(factors)):
-            if not factors[number, layout.AXIS]:
-                channel = int(factors[number, layout.POSITION])
-                chosen[number, task] = matrices.drawn(
-                    firsts, thresholds[variants[task]], channel, seed, number
-                )
-    return chosen
+        for factor in range(factors):
+            lucks[factor, task] = matrices.uniform(seed, factor)
+    return lucks

@@ -58,6 +58,21 @@ def turn_back(state: Any, adjoint: Any, matrices: Any, flip: int, walk: tuple) -
     _add(after(sums, 6), d)
 
 
+@helper
+def reduce_to_wire(state: Any, density: Any, flip: int, walk: tuple) -> None:
+    """Adds the wire's density matrix. It is ``correlate``, with the sums in registers."""
+    index, strides, count = walk
+    a = b = d = zero(state), zero(state)
+    for move in range(1, count + 1):
+        x, y = after(state, 2 * index), after(state, 2 * (index ^ flip))
+        a, b, d = _correlated(a, x, x), _correlated(b, x, y), _correlated(d, y, y)
+        index ^= strides[trailing_zeros(move)]
+    _add(density, a)
+    _add(after(density, 2), b)
+    _add(after(density, 4), (b[0], zero(state) - b[1]))
+    _add(after(density, 6), d)
+
+
 @inlined
 def _add(total: Any, pair: tuple) -> None:
     total[0] += pair[0]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
 
 from qgnn.engines.circuit import Circuit, Columns, Probabilities
 from qgnn.engines.interface import Rates, UnfitError
+from qgnn.engines.statevector import layout
 from qgnn.engines.statevector.staging import Staged, staged
 from qgnn.engines.statevector.steps import Dense, Measure, Steps, Turn
 from qgnn.engines.statevector.unravelling import Choices, choices_of, is_invertible, sparse_kraus
@@ -18,10 +18,6 @@ from qgnn.noise.stack import NoiseForm
 _BLOCK_BITS, _LONE_BLOCK_BITS = 11, 14
 # On one core, for one lane with its gradient.
 _SECONDS_AN_AMPLITUDE, _SECONDS_A_FACTOR = 1e-9, 3e-8
-# Weights that have nearly all died away have a variance of nearly 1.
-_WIDEST_VARIANCE = 0.75
-
-logger = logging.getLogger(__name__)
 
 
 class Batch(NamedTuple):
@@ -41,6 +37,11 @@ class Batch(NamedTuple):
     choices: Choices
     dtype: np.dtype
 
+    @property
+    def is_followed(self) -> bool:
+        """Whether any job's chances follow its state."""
+        return bool(self.choices.follows[self.variants].any())
+
 
 class VectorPlan:
     """``seconds`` estimates the cost of one trajectory of a job."""
@@ -57,8 +58,7 @@ class VectorPlan:
         self.order = [*prepared[::-1], *(wire for wire in range(self.width) if wire not in prepared)]
         self.amplitudes = 2 ** len(prepared) if prepared else 0
         self.outputs = sum(len(step.outputs) for step in self.steps.steps if isinstance(step, Measure))
-        self._has_warned = False
-        self._staged: dict[bool, Staged] = {}
+        self._staged: dict[int, Staged] = {}
         self._latest: tuple[object, np.ndarray, Choices] | None = None
 
         turns = [step for step in self.steps.steps if isinstance(step, Turn)]
@@ -80,13 +80,12 @@ class VectorPlan:
     def least_seconds(width: int) -> float:
         return width * 2.0 ** min(width, 500) * _SECONDS_AN_AMPLITUDE
 
-    def staged(self, lanes: int) -> Staged:
-        if (is_lone := lanes == 1) not in self._staged:
-            bits = _LONE_BLOCK_BITS if is_lone else _BLOCK_BITS
-            self._staged[is_lone] = staged(
-                self.steps.steps, self.order, bits, self.values + 2 * self.amplitudes
-            )
-        return self._staged[is_lone]
+    def staged(self, lanes: int, is_followed: bool = False) -> Staged:
+        """Chances that follow the state need all of it at each operation, so it is then one block."""
+        bits = self.width if is_followed else _LONE_BLOCK_BITS if lanes == 1 else _BLOCK_BITS
+        if bits not in self._staged:
+            self._staged[bits] = staged(self.steps.steps, self.order, bits, self.values + 2 * self.amplitudes)
+        return self._staged[bits]
 
     def batch(self, rates: Rates, shape: tuple[int, ...]) -> Batch:
         latest = self._latest
@@ -103,16 +102,6 @@ class VectorPlan:
         dtype = rates.dtype if choices.are_unitary else np.dtype(np.float64)
         return Batch(self, variants, rates.trajectories if self.is_random else 1, draws, maps, choices, dtype)
 
-    def warn_if_uneven(self, variance: float) -> None:
-        """Of the weights, whose mean is 1. When it is large, rare trajectories carry the answer."""
-        if variance > _WIDEST_VARIANCE and not self._has_warned:
-            self._has_warned = True
-            logger.warning(
-                "Damping makes the trajectories' weights uneven (variance %.2g), so results may be far off, "
-                "by more than their standard errors show. Use many more trajectories, or the exact engine",
-                variance,
-            )
-
     def _matrices(self, channel: int, table: np.ndarray) -> np.ndarray:
         pattern = self._form.patterns[channel]
         assert pattern
@@ -126,8 +115,10 @@ class VectorPlan:
         return [[0.5, 0.5], [0.5, -0.5]] @ maps if isinstance(self.measurement, Probabilities) else maps
 
     def _choices(self, table: np.ndarray) -> Choices:
-        channels = [
+        _, factors, channels, _ = self.staged(2)
+        krauses = [
             [*map(sparse_kraus, self._matrices(channel, table))] if isinstance(channel, int) else [channel]
-            for channel in self.staged(2).channels
+            for channel in channels
         ]
-        return choices_of(channels, len(table))
+        uses = np.bincount(factors[factors[:, layout.AXIS] == 0, layout.POSITION].astype(int))
+        return choices_of(krauses, uses.tolist(), len(table))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -19,6 +19,8 @@ _HADAMARD = np.array([[1, 1], [1, -1]], complex) / np.sqrt(2)
 # Each takes its Pauli to Z.
 _TO_Z = {_X: _HADAMARD, _Y: _HADAMARD @ np.diag([1, -1j]), _Z: np.eye(2, dtype=complex)}
 _ROUNDING = 1e-14
+# The way back undoes a run's factors in turn, and each damping among them magnifies rounding.
+_MOST_DAMPINGS_IN_A_RUN = 2
 
 Channel = int | np.ndarray
 """The number of one of the noise's, or constant (operators, 2ᵏ, 2ᵏ) Kraus operators."""
@@ -70,13 +72,16 @@ class Steps:
         self.states: list[State] = []
         self.misreadings: dict[int, list[int]] = defaultdict(list)
         self._waiting: dict[int, list[Rotation | Channel]] = defaultdict(list)
+        self._dampings: Counter[int] = Counter()
         for item in (item for piece in circuit.pieces for item in piece.operations):
             if isinstance(item, Rotation):
                 self._rotate(item)
-            elif isinstance(item, Location) and form.patterns[item.channel]:
+            elif isinstance(item, Location) and (pattern := form.patterns[item.channel]):
                 if item.gate == "readout":
                     self.misreadings[item.wires[0]].append(item.channel)
                 elif form.is_sampled:
+                    if any(row != column for row, column, _ in pattern.entries.cells):
+                        self._count_damping(item.wires)
                     self._apply(item.wires, item.channel)
             elif isinstance(item, Matrices):
                 self._matrices(item, form.is_sampled)
@@ -108,6 +113,8 @@ class Steps:
         wires, entries = item
         if entries.shape[0] > 1 and (isinstance(entries, Columns) or not is_sampled):
             raise UnfitError("a channel whose rates are tensors")
+        if entries.shape[0] > 1:
+            self._count_damping(wires)
         found = (
             None
             if isinstance(entries, Columns) or entries.shape != (1, 4, 4)
@@ -132,6 +139,12 @@ class Steps:
         if not (_is_gate(matrix) and np.abs(matrix - np.eye(2)).max() < _ROUNDING):
             run.append(matrix)
 
+    def _count_damping(self, wires: tuple[int, ...]) -> None:
+        """Before a channel that may be more than a mixture of Paulis."""
+        if self._dampings[wires[0]] == _MOST_DAMPINGS_IN_A_RUN:
+            self._settle(wires)
+        self._dampings[wires[0]] += 1
+
     def _flip(self, pairs: Sequence[tuple[int, int]]) -> None:
         for pair in pairs:
             self._settle(pair)
@@ -139,6 +152,8 @@ class Steps:
 
     def _settle(self, wires: Sequence[int]) -> None:
         self.steps += [Turn((wire,), run) for wire in wires if (run := self._waiting.pop(wire, None))]
+        for wire in wires:
+            del self._dampings[wire]
 
     def _measure(self, circuit: Circuit) -> None:
         measurement = circuit.measurement

@@ -1,8 +1,11 @@
-"""A channel as operators to draw from, with chances that do not depend on the state.
+"""A channel as operators to draw from.
 
-A drawn operator A keeps the weight that makes the mean of A ρ A† the channel's image. Its chance has no
-gradient, so derivatives are unbiased. Each A is invertible, so that the way back can undo it and need not
-store states.
+A drawn operator A is divided by its chance's root, so that the mean of A ρ A† is the channel's image. The
+chance has no gradient, so derivatives are unbiased. Each A is invertible, so that the way back can undo it
+and need not store states.
+
+With fixed chances all is drawn in advance, but damping changes the state's norm, which weights the
+trajectory. Where such weights could grow uneven, the chances *follow* the state and keep its norm at 1.
 """
 
 from __future__ import annotations
@@ -16,7 +19,9 @@ from qgnn.errors import InputError
 from qgnn.noise.maps import superoperator, word_matrices
 
 _NEGLIGIBLE = 1e-14
-_WORST_CONDITION = 1e6
+_WORST_CONDITION = 1e3
+# Of the sum over locations of a weight's largest possible variance. Real ones are several times smaller.
+_MOST_FIXED_VARIANCE, _UNITARY_VARIANCE = 0.5, 1e-10
 
 
 class Choices(NamedTuple):
@@ -28,6 +33,7 @@ class Choices(NamedTuple):
         thresholds: (variants, choices), the chance of this or an earlier choice of the channel.
         is_identity: (variants, choices).
         entries: (variants, entries) complex.
+        follows: (variants,), whether each fixed chance is multiplied by the norm² that its operator leaves.
     """
 
     firsts: np.ndarray
@@ -35,14 +41,15 @@ class Choices(NamedTuple):
     thresholds: np.ndarray
     is_identity: np.ndarray
     entries: np.ndarray
+    follows: np.ndarray
     are_unitary: bool
 
 
-def choices_of(channels: Sequence[Sequence[np.ndarray]], variants: int) -> Choices:
-    """From each channel's Kraus operators, for every variant or for all at once."""
+def choices_of(channels: Sequence[Sequence[np.ndarray]], uses: Sequence[int], variants: int) -> Choices:
+    """From each channel's Kraus operators, for every variant or for all at once, and its locations."""
     thresholds, identities, entries = [np.empty((variants, 0))], [np.empty((variants, 0), bool)], []
-    are_unitary = True
-    for krauses in channels:
+    variances = np.zeros(variants)
+    for krauses, locations in zip(channels, uses, strict=True):
         drawn = [unravelled(kraus) for kraus in krauses]
         count = max(len(chances) for chances, _ in drawn)
         # Variants with fewer choices repeat their last.
@@ -52,7 +59,8 @@ def choices_of(channels: Sequence[Sequence[np.ndarray]], variants: int) -> Choic
         ]
         sums, operators = (np.array(parts * (variants // len(drawn))) for parts in zip(*padded, strict=True))
         thresholds.append(sums)
-        are_unitary &= np.allclose(operators @ operators.conj().mT, np.eye(operators.shape[-1]), atol=1e-6)
+        changes = np.abs(np.linalg.svd(operators, compute_uv=False) ** 2 - 1).max(2)
+        variances += locations * (np.diff(sums, prepend=0) * changes**2).sum(1)
         identities.append(np.abs(operators - np.eye(operators.shape[-1])).max((2, 3)) < _NEGLIGIBLE)
         entries += [
             *np.stack([operators, np.linalg.inv(operators)], 2).reshape(variants, count, -1).swapaxes(0, 1)
@@ -63,7 +71,8 @@ def choices_of(channels: Sequence[Sequence[np.ndarray]], variants: int) -> Choic
         np.concatenate(thresholds, 1),
         np.concatenate(identities, 1),
         np.ascontiguousarray(np.concatenate([np.empty((variants, 0), complex), *entries], 1)),
-        are_unitary,
+        variances > _MOST_FIXED_VARIANCE,
+        bool(variances.max() < _UNITARY_VARIANCE),
     )
 
 
@@ -88,7 +97,7 @@ def unravelled(kraus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     (main, *others), sizes = kraus[order], sizes[order]
     if not is_invertible(main):
         raise InputError(
-            "trajectories cannot follow a channel that erases a wire, as damping at the rate 1 does"
+            "trajectories cannot follow a channel that erases a wire, as damping within 1e-6 of the rate 1 does"
         )
     # An operator K such as a decay has no inverse. It takes a share w of the main one, M, as √w M ± K.
     shares = np.where(sizes[1:, 0] > 2 * sizes[1:, -1], (2 * sizes[1:, 0] / sizes[0, -1]) ** 2, 0)

@@ -25,6 +25,7 @@ RULES = [
     {"channel": "kraus", "operators": LEAK, "gates": ["CRY"]},
 ]
 NOISES = {name: Noise(name, 0.05) for name in rate_channels()} | {
+    "weak damping": Noise("amplitude_damping", 0.001),
     "rules": Noise(rules=RULES, readout_error=[0.02, 0.1]),
     "device": Noise(calibration=props("manila"), scale=4),
     "drift": Noise("bit_flip", 0.04, drift={"spread": 0.2, "correlation_time": 3}),
@@ -102,7 +103,7 @@ def test_draws_follow_the_seed_and_resume():
     assert torch.equal(resumed(inputs), later := first(inputs)) and not torch.equal(later, outputs)
 
 
-@pytest.mark.parametrize("name", ["amplitude_damping", "rules"])
+@pytest.mark.parametrize("name", ["amplitude_damping", "weak damping", "rules"])
 def test_torch_threads_and_blocks_give_the_same_trajectories(name, small_blocks):
     def wide(inputs, weights):
         qml.StronglyEntanglingLayers(weights.reshape(1, 1, 5)[..., :3].expand(2, 7, 3), range(7))
@@ -156,15 +157,21 @@ def test_what_cannot_be_sampled_is_refused(noise, options, message):
         layer_with(noise, **options)(samples(1, 3))
 
 
-def test_a_gradient_that_rounding_has_spoilt_is_refused():
-    def deep(inputs):
-        for _ in range(200):
-            qml.RX(inputs[..., 0], 0)
-        return qml.expval(qml.Z(0))
+@pytest.mark.parametrize("beta", [0.3, 0.9, 0.9999])
+def test_undoing_strong_damping_does_not_spoil_the_gradient(beta):
+    """The torch executor stores its states, and undoes nothing."""
 
-    outputs = layer_of(deep, 1, {}, Noise("amplitude_damping", 0.9), trajectories=8)(samples(1, 1))
-    with pytest.raises(InputError, match="too strong"):
-        outputs.backward()
+    def deep(inputs):
+        for step in range(100):
+            qml.RX(inputs[..., step % 2], 0)
+            if step > 80:
+                qml.CRY(inputs[..., 1], [0, 1])
+        return qml.expval(qml.Z(0) @ qml.Z(1))
+
+    inputs = samples(3, 2)
+    ours, other = (layer_of(deep, 2, {}, Noise("amplitude_damping", beta), trajectories=8) for _ in range(2))
+    expected = torch.func.grad(lambda given: other(given).sum())(inputs)
+    assert_same(torch.autograd.grad(ours(inputs).sum(), inputs)[0], expected, 1e-7)
 
 
 def test_a_variance_is_refused():
@@ -185,15 +192,23 @@ def test_the_gradient_of_a_models_head_is_unbiased():
 
 
 @pytest.mark.parametrize(
-    ("channel", "beta", "warns"),
-    [("amplitude_damping", 0.3, True), ("amplitude_damping", 0.01, False), ("bit_flip", 0.3, False)],
+    ("noise", "depth"),
+    [
+        (Noise("amplitude_damping", 0.2), 6),
+        (Noise("amplitude_damping", 0.9), 25),
+        (Noise(calibration=props("manila"), scale=8), 3),
+    ],
 )
-def test_uneven_weights_are_announced_once(channel, beta, warns, caplog):
+def test_strong_damping_keeps_every_trajectory_a_state_and_has_no_bias(noise, depth):
     def deep(inputs, weights):
-        qml.StronglyEntanglingLayers(weights, range(5))
-        return qml.expval(qml.Z(0))
+        qml.StronglyEntanglingLayers(weights[:-1], range(3))
+        qml.AngleEmbedding(inputs, range(3))
+        qml.StronglyEntanglingLayers(weights[-1:], range(3))
+        return qml.probs(range(3))
 
-    layer = layer_of(deep, 5, {"weights": (5, 5, 3)}, Noise(channel, beta), trajectories=32)
-    for _ in range(2):
-        layer(samples(1, 1))
-    assert caplog.text.count("uneven") == warns
+    inputs, results = samples(1, 3), []
+    for count, seen in ((None, inputs), (1, inputs.repeat(8000, 1))):
+        outputs = layer_of(deep, 3, {"weights": (depth, 3, 3)}, noise, trajectories=count)(seen)
+        results.append(torch.cat([outputs, *torch.autograd.grad(outputs[:, 0].sum(), seen)], 1).detach())
+    assert_same(results[1][:, :8].sum(1), np.ones(8000))
+    assert_within_error(results[1], results[0][0])
