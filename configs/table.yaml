@@ -2,7 +2,7 @@
 model:
   class_path: qgnn.QuantumRegressor
   init_args:
-    n_layers: 9
+    n_layers: 2
     noise: {channel: depolarizing, beta: 0.0}
     seed: 0
 data:
