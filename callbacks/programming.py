@@ -9,8 +9,7 @@ import torch
 
 from qgnn.errors import InputError, check_integer, check_number
 from qgnn.models import members_of
-
-_PROGRAMMING_STREAM = 2
+from qgnn.streams import Stream
 
 
 class NoiseProgramming(pl.Callback):
@@ -53,10 +52,7 @@ class NoiseProgramming(pl.Callback):
         seeds = (model.seeds or [self._torch_seed]) if self.seed is None else [self.seed]
         # Members with one seed draw the same numbers, so they draw them once.
         self._stream_of_member = np.array([list(dict.fromkeys(seeds)).index(seed) for seed in seeds])
-        self._streams = {
-            int(seed): self._streams.get(seed) or np.random.default_rng([seed, _PROGRAMMING_STREAM])
-            for seed in seeds
-        }
+        self._streams = {int(seed): self._streams.get(seed) or Stream.PROGRAMMING.of(seed) for seed in seeds}
         self._parameters = (not self.readout and model.circuit_parameters) or model.trainable
         self._sizes = [parameter.numel() // members for parameter in self._parameters]
         self._step = trainer.global_step

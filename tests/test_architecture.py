@@ -17,6 +17,7 @@ MAY_IMPORT = {
     "qgnn.processes": set(),
     "qgnn.internals": set(),
     "qgnn.spreadsheet": set(),
+    "qgnn.streams": set(),
     "qgnn.user_code": set(),
     "qgnn.reading": set(),
     "qgnn.calibration": set(),
@@ -97,6 +98,7 @@ def test_a_part_imports_only_those_below_it(part):
         "qgnn.files",
         "qgnn.processes",
         "qgnn.spreadsheet",
+        "qgnn.streams",
         "qgnn.reading",
     }
 

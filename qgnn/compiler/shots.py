@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-_TRAINING_STREAM, _EVALUATION_STREAM = 3, 4
+from qgnn.streams import Stream
 
 
 class ShotSampler:
@@ -19,8 +19,8 @@ class ShotSampler:
         self.shots = shots
         self.training = True
         self._streams = {
-            training: [np.random.default_rng([seed, stream]) for seed in seeds]
-            for training, stream in ((True, _TRAINING_STREAM), (False, _EVALUATION_STREAM))
+            training: [stream.of(seed) for seed in seeds]
+            for training, stream in ((True, Stream.TRAINING_SHOTS), (False, Stream.EVALUATION_SHOTS))
         }
 
     def of_member(self, member: int) -> ShotSampler:

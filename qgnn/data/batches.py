@@ -12,9 +12,9 @@ from torch.utils.data import SequentialSampler
 
 from qgnn.data.samples import Samples
 from qgnn.errors import InputError
+from qgnn.streams import Stream
 
 EVALUATION_BATCH = 512
-_SHUFFLE_STREAM = 1
 
 
 class MemberBatch(NamedTuple):
@@ -101,8 +101,7 @@ class Batches:
         if self._seeds is None:
             return self._subsets
         shuffles = {
-            seed: np.random.default_rng([seed, _SHUFFLE_STREAM, self._epoch]).permutation(self._size)
-            for seed in set(self._seeds)
+            seed: Stream.SHUFFLE.of(seed, self._epoch).permutation(self._size) for seed in set(self._seeds)
         }
         return np.take_along_axis(self._subsets, np.stack([shuffles[seed] for seed in self._seeds]), axis=1)
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from qgnn.noise.stack import Draws, StackNoise
+from qgnn.streams import Stream
 
 _DRIFT, _TRAINING, _EVALUATION = range(3)
-_FIRST_STREAM = 5
+_STREAMS = {_TRAINING: Stream.TRAINING_CALLS, _EVALUATION: Stream.EVALUATION_CALLS}
 
 
 class Chance:
@@ -23,7 +24,7 @@ class Chance:
         """With new draws. Members other than the layer's own, such as a Jacobian's, take the first seed."""
         kind, members = _TRAINING if is_training else _EVALUATION, len(noise.variants)
         seeds, call = self.seeds if len(self.seeds) == members else self.seeds[:1], self._next(kind)
-        streams = [np.random.default_rng([seed, _FIRST_STREAM + kind, call]) for seed in seeds]
+        streams = [_STREAMS[kind].of(seed, call) for seed in seeds]
         keys = [stream.integers(2**62, size=members // len(seeds)) for stream in streams]
         return noise.sampled(Draws(trajectories, np.concatenate(keys)))
 

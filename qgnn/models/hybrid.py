@@ -17,10 +17,10 @@ from qgnn.models.named_code import NamedCode, checked_shapes, circuit_layer, cou
 from qgnn.models.readouts import HIDDEN_UNITS, Readout
 from qgnn.models.tables import TableInputs
 from qgnn.noise import Noise
+from qgnn.streams import Stream
 
 _MOST_QUBITS, _MOST_LAYERS = 64, 1000
 _ENCODERS = ("linear", "mlp", "none")
-_ENCODER_STREAM, _CIRCUIT_STREAM, _HEAD_STREAM = 10, 11, 12
 
 
 class HybridNetwork(QuantumModel):
@@ -121,25 +121,26 @@ class HybridNetwork(QuantumModel):
         self.standardiser = Standardiser(features) if settings["standardise"] else torch.nn.Identity()
         self.encoder = self._encoder(features)
         self.circuit, outputs = self._circuit(features if settings["encoder"] == "none" else None)
-        self.readout = self._dense(Readout, [outputs, self.task.n_outputs], _HEAD_STREAM)
+        # Each stage has its own stream, so that it starts alike whatever the others are.
+        self.readout = self._dense(Readout, [outputs, self.task.n_outputs], Stream.HEAD)
 
     def _stream(self, number: int) -> np.random.Generator:
         """Each stage has its own, so that it starts alike whatever the others are."""
         return np.random.default_rng([self.hparams["seed"], number])
 
-    def _dense(self, kind: type[Readout], widths: list[int], stream: int) -> Readout:
-        return kind(widths, self._stream(stream), self.hparams["bias"], self.hparams["linear_std"])
+    def _dense(self, kind: type[Readout], widths: list[int], stream: Stream) -> Readout:
+        return kind(widths, stream.of(self.hparams["seed"]), self.hparams["bias"], self.hparams["linear_std"])
 
     def _encoder(self, features: int) -> torch.nn.Module:
         settings, angles = self.hparams, self.hparams["n_qubits"]
         if not (named := self._named.get("encoder")):
             widths = [features, *[HIDDEN_UNITS] * (settings["encoder"] == "mlp"), angles]
             is_none = settings["encoder"] == "none"
-            return torch.nn.Identity() if is_none else self._dense(AngleEncoder, widths, _ENCODER_STREAM)
+            return torch.nn.Identity() if is_none else self._dense(AngleEncoder, widths, Stream.ENCODER)
         if settings["n_features"] is None:
             return torch.nn.Identity()  # A user's may take only the width that the data will have.
         with named.blamed(), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(self._stream(_ENCODER_STREAM).integers(2**63)))
+            torch.default_generator.manual_seed(int(Stream.ENCODER.of(self.hparams["seed"]).integers(2**63)))
             encoder = named.module(features, angles, **settings["encoder_args"] or {}).double()
             with evaluating(encoder):
                 given = count_outputs(encoder, features)
@@ -152,7 +153,7 @@ class HybridNetwork(QuantumModel):
         settings, wires = self.hparams, self.hparams["n_qubits"]
         function, axes = CIRCUITS.get(settings["circuit"], (None, ()))
         shapes = settings["weight_shapes"] or {"weights": [settings["n_layers"], *axes, wires]}
-        rng, is_sized = self._stream(_CIRCUIT_STREAM), not features or settings["n_features"]
+        rng, is_sized = Stream.CIRCUIT.of(self.hparams["seed"]), not features or settings["n_features"]
         if not self.has_circuit:
             return NoCircuit(), features or wires
         if named := self._named.get("circuit"):

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qgnn.errors import InputError, check_number
+from qgnn.streams import Stream
 
-_STREAM = 5
 _WIDEST_SPREAD = 1.0
 _TOLERANCE = 1e-8
 
@@ -39,7 +39,7 @@ class Drift(NamedTuple):
 @lru_cache(maxsize=512)
 def _path(seed: int, correlation_time: float, bits: int) -> np.ndarray:
     kept = math.exp(-1 / correlation_time) if correlation_time else 0.0
-    draws, fresh = np.random.default_rng([seed, _STREAM]).standard_normal(2**bits), math.sqrt(1 - kept**2)
+    draws, fresh = Stream.DRIFT.of(seed).standard_normal(2**bits), math.sqrt(1 - kept**2)
     return np.fromiter(accumulate(draws.tolist(), lambda last, draw: kept * last + fresh * draw), float)
 
 

@@ -31,8 +31,8 @@ def run(batch: Batch, values: torch.Tensor, draws: np.ndarray) -> torch.Tensor:
     )
     state = torch.nn.functional.pad(start, (0, 2**plan.width - start.shape[1]))
     wires, place = plan.order[::-1], plan.values + 2 * plan.amplitudes
-    table, maps = plan.staged(2).factors, torch.as_tensor(batch.maps[variants], device=device)
-    factors = zip(table.tolist(), _lucks(len(table), draws, batch.trajectories), strict=True)
+    rows, maps = plan.staged(2).factors, torch.as_tensor(batch.maps[variants], device=device)
+    factors = zip(rows.tolist(), _lucks(len(rows), draws, batch.trajectories), strict=True)
     results, order = [], []
     for step in plan.steps.steps:
         # The step's wires lead, the first one highest. Those of a table are listed from the lowest.
@@ -75,7 +75,7 @@ def _product(
     density: torch.Tensor | None,
 ) -> torch.Tensor:
     """(tasks, size, size), of rows of the factors' table, each with its tasks' luck."""
-    paulis, parts = torch.as_tensor(PAULIS, device=values.device), []
+    paulis, parts = torch.as_tensor(PAULIS, device=values.device), list[torch.Tensor]()
     for (axis, position, scale, offset), luck in factors:
         if axis:
             angles = scale * values[:, int(position)] if position >= 0 else values.new_zeros(len(values))

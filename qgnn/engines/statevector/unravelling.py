@@ -97,7 +97,7 @@ def unravelled(kraus: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     (main, *others), sizes = kraus[order], sizes[order]
     if not is_invertible(main):
         raise InputError(
-            "trajectories cannot follow a channel that erases a wire, as damping within 1e-6 of the rate 1 does"
+            "trajectories cannot follow a channel that erases a wire, as damping near the rate 1 does"
         )
     # An operator K such as a decay has no inverse. It takes a share w of the main one, M, as √w M ± K.
     shares = np.where(sizes[1:, 0] > 2 * sizes[1:, -1], (2 * sizes[1:, 0] / sizes[0, -1]) ** 2, 0)

@@ -13,8 +13,7 @@ import torch
 from qgnn.data import History, Molecules, Samples, Scaling, Split, SplitDataModule, group_numbers
 from qgnn.data.keys import SCAFFOLD
 from qgnn.errors import InputError
-
-_PARTITION_STREAM = 7
+from qgnn.streams import Stream
 
 
 class Fold(NamedTuple):
@@ -30,7 +29,7 @@ class Fold(NamedTuple):
         Of n rows, or n equal groups without classes, ``n % parts`` are never held out, so that the parts
         are of one size and train as one stack.
         """
-        sizes, rng = np.bincount(groups), np.random.default_rng([self.repeat, _PARTITION_STREAM])
+        sizes, rng = np.bincount(groups), Stream.FOLDS.of(self.repeat)
         order, places = rng.permutation(len(sizes)), np.full(len(groups), -1)
         count = len(sizes) // self.parts
         if strata is None and sizes.min() == sizes.max():
