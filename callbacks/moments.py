@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from callbacks.repeats import REPEATS, jackknife_means
-from qgnn.data import SplitReader
+from qgnn.data import SplitReader, by_member
 from qgnn.errors import InputError
 from qgnn.models import Members
 from qgnn.models.sampling import sampling_layers
@@ -42,7 +42,7 @@ def jacobian_moments(model: Members, splits: SplitReader, spectra: bool) -> dict
 
 
 def _height(splits: SplitReader) -> int:
-    """J has a row for each training sample and output."""
+    """J has a row for each training sample and output. That of a missing label is zero."""
     return splits.size("train") * splits.task.n_effective_outputs
 
 
@@ -64,8 +64,11 @@ def _moments(model: Members, splits: SplitReader, member: int | None, spectra: b
     height = min(_height(splits), parameters) if spectra else 0
     held = squares.new_zeros(2 if is_sampled and not tall else 1, lines, height, parameters)
     start = 0
-    for inputs, _, rows in splits.batches("train", member, chunk_samples):
+    for inputs, targets, rows in splits.batches("train", member, chunk_samples):
         factors = _factors(model, inputs, rows, splits, is_sampled)
+        if targets.ndim == 2 and targets.isnan().any():
+            known = by_member(~targets.isnan(), rows, model.count).flatten(1)
+            factors = factors * known.repeat_interleave(lines // model.count, 0)[..., None]
         squares += factors.prod(0).sum(1) if is_sampled else torch.linalg.vector_norm(factors[0], dim=1) ** 2
         if spectra and tall:
             held[0].baddbmm_(factors[0].mT, factors[-1])

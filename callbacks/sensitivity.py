@@ -58,7 +58,7 @@ class EffectiveDimension(_JacobianMeasurement):
 
     ``d_eff_circuit`` is the same from the circuit's columns of J, for a model that has a circuit.
     Both are (members,) numbers of directions, and the eigenvalues are (members, min(rows of J, parameters)).
-    J has a row for each sample and each of the task's ``effective_outputs``.
+    J has a row for each sample and each of the task's ``effective_outputs``, unless its label is missing.
     """
 
     def __init__(

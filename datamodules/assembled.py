@@ -121,6 +121,7 @@ class AssembledDataModule(SplitDataModule):
             advice = "A model keeps the classes of its first fit" if history else "Train on more rows"
             check_trained_classes(draw, task, advice)
         if history is None:
+            task.check_training(task.encode(targets_of(train)))
             history = History(
                 fit_scaling(train, contents.columns, scale.clip, task) if scale else None, task=task
             )

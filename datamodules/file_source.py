@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from datamodules.formats import check_size, open_table
-from datamodules.records import Columns, Contents, Record, Source, valid_records, valid_rows
+from datamodules.records import Columns, Contents, Record, Source, valid_records, valid_rows, with_a_label
 from qgnn.errors import InputError
 from qgnn.reading.cells import NotANumberError
 from qgnn.reading.reader import FileFormat, Row, TableReader, listed
@@ -118,7 +118,7 @@ class FileSource(Source):
         records = valid_records(rows, convert, self.drop_invalid)
         if not records:
             raise InputError(f"{reader.path} has a header but no rows")
-        return records
+        return with_a_label(records, str(reader.path))
 
     def _advice_on(self, reader: TableReader, column: str) -> str:
         if column not in [reader.columns[reader.column(name)] for name in self.targets]:

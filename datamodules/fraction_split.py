@@ -1,5 +1,6 @@
 """The split of a user's own records: by seeded shares, except where a trained model has met them before."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -208,15 +209,22 @@ class FractionSplit(Splitter):
 
 
 def _comparable(records: Sequence[Record], task: Task) -> np.ndarray:
-    """``values_of`` and, if there are labels, a number that is equal for rows with the same ones."""
-    values = values_of(records, task)
-    labels = [(*r.categories, r.target) if task.takes_labels else r.categories for r in records]
+    """``values_of`` without gaps, and a number that is equal for rows with the same labels and gaps."""
+    values = np.nan_to_num(values_of(records, task))
+    labels = [(*record.categories, *_in_words(record.target)) for record in records]
     if not labels[0]:
         return values
     numbers: dict[tuple[str, ...], int] = {}
     return np.column_stack(
         [values, [numbers.setdefault(tuple(map(label_key, own)), len(numbers)) for own in labels]]
     )
+
+
+def _in_words(target: Any) -> Sequence[str]:
+    """A class, or which of several targets are missing."""
+    if isinstance(target, tuple):
+        return [str(math.isnan(value)) for value in target]
+    return [target] if isinstance(target, str) else []
 
 
 def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarray]:

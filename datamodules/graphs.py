@@ -1,5 +1,6 @@
 """Any PyG data set of molecules."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +14,7 @@ from datamodules.assembled import AssembledDataModule, MinMax
 from datamodules.compounds import Compounds
 from datamodules.featurisation import Graph
 from datamodules.fraction_split import FractionSplit
-from datamodules.records import Columns, Contents, Record, Source, valid_records
+from datamodules.records import Columns, Contents, Record, Source, valid_records, with_a_label
 from qgnn.errors import InputError, check_integer
 from qgnn.reading.cells import LARGEST_VALUE, to_number
 from qgnn.reading.labels import to_label
@@ -103,7 +104,7 @@ class _Items(Source):
         if not len(dataset):
             raise InputError(f"{setting} is empty")
         items = ((f"{setting}, item {index}", dataset[index]) for index in range(len(dataset)))
-        return valid_records(items, convert, self.drop_invalid)
+        return with_a_label(valid_records(items, convert, self.drop_invalid), setting)
 
     def _convert(self, compounds: Compounds, labels: bool, item: Any) -> tuple[Graph, Any]:
         for field in ("smiles", "y"):
@@ -120,7 +121,7 @@ class _Items(Source):
             raise InputError(f"its y holds {len(values)} values; set data.target to positions among them")
         chosen = tuple(values[position] for position in self.positions or [0])
         for value in chosen:
-            if not abs(value) <= LARGEST_VALUE:
+            if abs(value) > LARGEST_VALUE or (math.isnan(value) and len(chosen) == 1):
                 raise InputError(f"its target is {value}")
         if labels:
             return f"{chosen[0]:.15g}"

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from datamodules.records import Record
+from datamodules.records import Record, targets_of
 from datamodules.splitting import Draw
 from qgnn.data import History
 from qgnn.errors import InputError
 from qgnn.reading.labels import label_key, spellings_of
 from qgnn.reading.reader import listed
 from qgnn.tasks import Classification
+from qgnn.tasks.targets import NamedTargets
 
 
 def class_numbers(records: Sequence[Record]) -> np.ndarray | None:
@@ -67,6 +68,9 @@ def label_notes(draw: Draw, history: History) -> Iterator[str]:
             present = {label_key(record.target) for record in own}
             if own and (absent := [name for name in history.task.classes if label_key(name) not in present]):
                 yield f"No {split} row is of the class {listed(absent)}, so the {split} scores leave it out"
+    for split, own in draw.splits.items():
+        if isinstance(history.task, NamedTargets) and (absent := history.task.unlabelled(targets_of(own))):
+            yield f"No {split} row has a label for {listed(absent)}, so the {split} scores leave it out"
     for position, (column, known) in enumerate(scaling.categories.items() if scaling else ()):
         labels, keys = [record.categories[position] for record in records], set(map(label_key, known))
         yield from _merged(f"column {column!r}", labels)

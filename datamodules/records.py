@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +25,7 @@ Item = TypeVar("Item")
 class Record(NamedTuple):
     """A sample: where it comes from, and its graph or the values in its columns of numbers.
 
-    The ``target`` is a number, a tuple of several, or the label of a class.
+    The ``target`` is a number, a tuple of several with NaN for any that is missing, or the label of a class.
     """
 
     origin: str
@@ -120,7 +121,7 @@ def edge_distance(records: Sequence[Record], history: History) -> float:
     if not history.scaling or not (edges := edges_of(history.scaling, history.task)).size:
         return np.inf
     rows, span = values_of(records, history.task), edges[1] - edges[0]
-    return float((np.abs(rows - edges[:, None]).min(axis=1) / np.where(span > 0, span, 1)).max())
+    return float((np.fmin.reduce(np.abs(rows - edges[:, None]), axis=1) / np.where(span > 0, span, 1)).max())
 
 
 def is_training_table(records: Sequence[Record], history: History) -> bool:
@@ -162,6 +163,18 @@ def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
         [record.categories for record in records],
     )
     return keys, ties_of(keys, molecules)
+
+
+def with_a_label(records: list[Record], where: str) -> list[Record]:
+    """Without those that lack all of their several targets, as many do when few of a file's are chosen."""
+    if not isinstance(records[0].target, tuple):
+        return records
+    kept = [record for record in records if not all(map(math.isnan, record.target))]
+    if not kept:
+        raise InputError(f"no row of {where} has a label for any of the targets")
+    if dropped := len(records) - len(kept):
+        logger.warning("Left out %d of the %d rows of %s: they have no label", dropped, len(records), where)
+    return kept
 
 
 def valid_rows(items: Iterable[tuple[str, Item]], parse: Callable[[Item], Record]) -> list[Record]:

@@ -33,10 +33,10 @@ def may_be_rounded(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
     It could if it lies between them, and they have more digits than one of the columns shows.
     """
-    steps, digits = _precision(rows)
+    steps, digits = _precision(np.nan_to_num(rows))
     off_grid = ~np.isclose(np.rint(edges / steps) * steps, edges, rtol=_SLACK, atol=0)
-    is_coarser = (off_grid & (_digits(edges)[0] > digits)).any()
-    return is_coarser & ((rows >= edges[0] - steps) & (rows <= edges[1] + steps)).all(axis=1)
+    is_coarser = (off_grid & (_digits(edges)[0] > digits) & ~np.isnan(rows).all(axis=0)).any()
+    return is_coarser & ~((rows < edges[0] - steps) | (rows > edges[1] + steps)).any(axis=1)
 
 
 def _precision(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

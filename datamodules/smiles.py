@@ -87,7 +87,7 @@ class SmilesFile(FileSource):
         return columns._replace(salts=self.compounds.salts_for(columns.salts))
 
     def row_parser(self, reader: TableReader, columns: Columns, targets: Sequence[str] | None) -> RowParser:
-        column, numbers = reader.column(self.smiles_column), reader.numbers(targets or ())
+        column, numbers = reader.column(self.smiles_column), reader.numbers((), targets or ())
         # In prediction the model says what is too large for it.
         compounds = Compounds(columns.salts, None if targets is None else self.compounds.max_atoms)
 

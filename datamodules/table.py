@@ -103,7 +103,7 @@ class TableFile(FileSource):
         return columns
 
     def row_parser(self, reader: TableReader, columns: Columns, targets: Sequence[str] | None) -> RowParser:
-        numbers, count = reader.numbers([*columns.numbers, *(targets or ())]), len(columns.numbers)
+        numbers, count = reader.numbers(columns.numbers, targets or ()), len(columns.numbers)
 
         def parse(row: Row) -> tuple[np.ndarray, list[float]]:
             values = numbers(row)

@@ -54,6 +54,7 @@ def _rounded(rows: Sequence[Any]) -> list[bytes]:
     mantissas, exponents = np.frexp(values)
     shortened = np.ldexp(np.rint(mantissas * 2**_BITS), exponents - _BITS)
     values = np.where(values == np.rint(values), values, shortened) + 0.0  # adding 0 turns -0.0 into 0.0
+    values[np.isnan(values)] = np.nan  # a missing label has many bit patterns
     return [row.tobytes() for row in values.astype("<f8")]
 
 

@@ -86,6 +86,7 @@ class DataAwareModel(StackableModel):
             self._resize(self.sizes_for(splits), history.task)
             if "train" in splits:
                 self.check_fits(splits["train"].inputs, partial(reader.origin, "train"))
+                history.task.check_training(splits["train"].targets.numpy(force=True))
                 self.start_from(reader)
         elif fitting:
             history = history.followed_by(reader.history())

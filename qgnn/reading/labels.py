@@ -58,6 +58,11 @@ def holds_words(counts: Mapping[str, int]) -> bool:
     return cells[True] > cells[False] and distinct[True] > distinct[False]
 
 
+def is_missing(text: str) -> bool:
+    """Whether a cell is empty, or holds a mark such as N/A."""
+    return _MISSING.fullmatch(tidy_label(text)) is not None
+
+
 def to_label(column: str, text: str, is_class: bool) -> str:
     """The label in a cell. A mark such as N/A can be a category, but not a class."""
     if not (label := tidy_label(text)):

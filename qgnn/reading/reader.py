@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import re
 import zlib
 from collections import Counter
@@ -15,7 +16,7 @@ from typing import IO, Any, NamedTuple
 
 from qgnn.errors import InputError
 from qgnn.reading.cells import decimal_mark, is_number, plain_numbers, shorten, to_number
-from qgnn.reading.labels import holds_words, tidy_label, to_label
+from qgnn.reading.labels import holds_words, is_missing, tidy_label, to_label
 
 _LONGEST_LINE = 1_000_000
 _TELLING_ROWS = 200
@@ -85,16 +86,25 @@ class TableReader:
         if len(row.cells) != len(self.columns):
             raise InputError(self._misfit(row))
 
-    def numbers(self, names: Sequence[str]) -> Callable[[Row], list[float]]:
-        """A function that checks a row and gives its values in these columns."""
-        positions = [self.column(name) for name in names]
+    def numbers(self, names: Sequence[str], targets: Sequence[str] = ()) -> Callable[[Row], list[float]]:
+        """A function that checks a row and gives its values in these columns, and then in the ``targets``.
+
+        If there are several targets, one that the row lacks is NaN.
+        """
+        positions = [self.column(name) for name in (*names, *targets)]
+        optional = positions[len(names) :] if len(targets) > 1 else []
         rows = ((self.place(row.number), row.cells) for row in self.rows())
         decimal = self.file_format.decimal or decimal_mark(rows, positions, self.usual_decimal)
+
+        def value(position: int, text: str) -> float:
+            if position in optional and is_missing(text):
+                return math.nan
+            return to_number(self.columns[position], text, decimal)
 
         def values(row: Row) -> list[float]:
             self.check(row)
             plain = decimal == "." and plain_numbers([row.cells[i] for i in positions])
-            return plain or [to_number(self.columns[i], row.cells[i], decimal) for i in positions]
+            return plain or [value(i, row.cells[i]) for i in positions]
 
         return values
 

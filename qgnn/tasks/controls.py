@@ -40,6 +40,38 @@ class Control(NamedTuple):
         return (fit(inputs, targets) for fit in self.candidates.values())
 
 
+def allowing_gaps(control: Control) -> Control:
+    """The control that, if some labels are NaN, fits each target to the rows that have it."""
+
+    def path(own: Control, inputs: Any, targets: np.ndarray) -> Iterable[Predictor]:
+        if targets.ndim == 1 or not np.isnan(targets).any():
+            return own.fit_all(inputs, targets)
+        return _each_target(own, inputs, targets)
+
+    return _with_path(control, path)
+
+
+def _each_target(control: Control, inputs: Any, targets: np.ndarray) -> Iterator[Predictor]:
+    rows = (np.flatnonzero(~np.isnan(own)) for own in targets.T)
+    fits = [[*control.fit_all(inputs[own], targets[own, target])] for target, own in enumerate(rows)]
+    return (partial(_side_by_side, predictors) for predictors in zip(*fits, strict=True))
+
+
+def _side_by_side(predictors: Sequence[Predictor], new: Any) -> np.ndarray:
+    return np.hstack([predict(new) for predict in predictors])
+
+
+def _with_path(control: Control, path: Callable[[Control, Any, np.ndarray], Iterable[Predictor]]) -> Control:
+    """The control whose candidates, together or alone, are fitted through ``path``."""
+
+    def alone(fit: Callable[..., Predictor], inputs: Any, targets: np.ndarray) -> Predictor:
+        [predict] = path(Control("", {"": fit}), inputs, targets)
+        return predict
+
+    candidates = {setting: partial(alone, fit) for setting, fit in control.candidates.items()}
+    return control._replace(candidates=candidates, path=partial(path, control))
+
+
 def _fit_mean(inputs: Any, targets: np.ndarray) -> Predictor:
     return lambda new: np.tile(targets.mean(axis=0), (new.shape[0], 1))
 

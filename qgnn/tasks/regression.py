@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from qgnn.errors import InputError
-from qgnn.tasks.controls import FOREST, RIDGE, TRAINING_MEAN
+from qgnn.tasks.controls import FOREST, RIDGE, TRAINING_MEAN, allowing_gaps
 from qgnn.tasks.scoring import Metric
+from qgnn.tasks.targets import NamedTargets, mean_over_labels, mean_where
 from qgnn.tasks.task import TargetScaling, Task
 
 if TYPE_CHECKING:
@@ -27,10 +27,11 @@ _OF_EACH_TARGET = (
 
 
 @dataclass(frozen=True)
-class Regression(Task, name="regression"):
+class Regression(NamedTargets, Task, name="regression"):
     """Numbers, by the mean squared error. ``targets`` names them if there are several.
 
-    With several, ``rmse``, ``mae`` and ``r2`` are means over the targets, and each has its own as well.
+    With several, each metric is a mean over the targets, and each has its own ``rmse``, ``mae`` and ``r2``.
+    A NaN among several targets is a missing label, which counts in no loss or metric.
 
     Example:
         >>> [metric.name for metric in Regression(("gap", "log P")).metrics]
@@ -38,25 +39,18 @@ class Regression(Task, name="regression"):
     """
 
     targets: tuple[str, ...] = ()
-    controls = (TRAINING_MEAN, RIDGE, FOREST)
+    controls = tuple(map(allowing_gaps, (TRAINING_MEAN, RIDGE, FOREST)))
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "targets", tuple(self.targets) if len(self.targets) > 1 else ())
 
     @cached_property
     def metrics(self) -> tuple[Metric, ...]:  # type: ignore[override]
-        each = (
-            replace(metric, name=f"{metric.name}_{key}", label=f"{metric.label} of {target}")
-            for metric in _OF_EACH_TARGET
-            for key, target in zip(self._keys, self.targets, strict=True)
-        )
-        return _MSE, *_OF_EACH_TARGET, *each
-
-    @cached_property
-    def _keys(self) -> list[str]:
-        """The targets' names as parts of a metric's, or their positions if two would be alike."""
-        keys = [re.sub(r"\W+", "_", target).strip("_") for target in self.targets]
-        return keys if all(keys) and len(set(keys)) == len(keys) else list(map(str, range(len(keys))))
+        if not self.targets:
+            return _MSE, *_OF_EACH_TARGET
+        # Batches differ in how many labels they have, so none is a mean over them.
+        metrics = [replace(metric, is_mean=False) for metric in (_MSE, *_OF_EACH_TARGET)]
+        return *metrics, *self._of_each_target(metrics[1:])
 
     @property
     def n_outputs(self) -> int:
@@ -79,43 +73,42 @@ class Regression(Task, name="regression"):
         super().check_outputs(count)
 
     def target_range(self, encoded: np.ndarray) -> tuple[Any, Any]:
-        return encoded.min(axis=0).astype(float).tolist(), encoded.max(axis=0).astype(float).tolist()
+        return np.nanmin(encoded, 0).astype(float).tolist(), np.nanmax(encoded, 0).astype(float).tolist()
 
     def prediction_columns(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
         if not self.targets:
             return super().prediction_columns(outputs)
         return {f"prediction_{name}": column for name, column in zip(self.targets, outputs.T, strict=True)}
 
-    def check_targets(self, targets: Tensor) -> None:
-        if targets.ndim > 2 or (count := targets[0].numel()) != self.n_outputs:
-            found = f"shape {tuple(targets.shape)}" if targets.ndim > 2 else count
-            raise InputError(f"the model predicts {self.n_outputs} target(s); the data has {found}")
-
     def start_bias(self, targets: Tensor) -> Tensor:
-        return targets.double().mean(0)
+        return targets.double().nanmean(0)
 
     def loss(self, predictions: Tensor, targets: Tensor) -> Tensor:
         import torch  # a report reads tasks without it
 
         targets = targets.reshape(predictions.shape).to(predictions.dtype)
+        if predictions.shape[2] > 1:
+            return mean_over_labels(torch.nn.functional.mse_loss, predictions, targets)
         return torch.nn.functional.mse_loss(predictions, targets, reduction="none").mean((1, 2))
 
     def scores(self, predictions: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         # scikit-learn's checks of its arguments cost a hundred times these sums, for each member and split.
-        targets, count = targets.reshape(predictions.shape), len(targets)
-        errors, shifted = predictions - targets, targets - targets[0]
-        squares = np.square(errors).sum(axis=0)
-        spread = np.square(shifted - shifted.sum(axis=0) / count).sum(axis=0)
+        targets = targets.reshape(predictions.shape)
+        known = ~np.isnan(targets)
+        counts = known.sum(axis=0)
+        divisors = np.where(counts, counts, np.nan)
+        errors, shifted = (
+            np.where(known, own - targets, 0) for own in (predictions, np.fmin.reduce(targets))
+        )
+        squares = np.square(errors).sum(axis=0) / divisors
+        spread = np.square((shifted - shifted.sum(axis=0) / divisors) * known).sum(axis=0) / divisors
         each = {
-            "rmse": np.sqrt(squares / count).tolist(),
-            "mae": (np.abs(errors).sum(axis=0) / count).tolist(),
-            "r2": (1 - squares / np.where(spread > 0, spread, np.nan)).tolist(),
+            "rmse": np.sqrt(squares),
+            "mae": np.abs(errors).sum(axis=0) / divisors,
+            "r2": 1 - squares / np.where(spread > 0, spread, np.nan),
         }
-        scores = {"mse": float(squares.sum() / errors.size)}
-        for name, values in each.items():
-            scores[name] = sum(values) / len(values)
-            scores |= {f"{name}_{key}": value for key, value in zip(self._keys, values, strict=False)}
-        return scores
+        means = {name: mean_where(own, counts > 0) for name, own in {"mse": squares, **each}.items()}
+        return means | {"r2": mean_where(each["r2"], counts > 1)} | self._by_target(each)
 
     def rescaled(
         self,
@@ -124,7 +117,7 @@ class Regression(Task, name="regression"):
         old: TargetScaling | None,
         new: TargetScaling | None,
     ) -> float:
-        if not (self.targets and metric == _MSE and new):
+        if not (self.targets and metric.name == _MSE.name and new):
             return super().rescaled(scores, metric, old, new)
         errors = np.array([scores[f"rmse_{key}"] for key in self._keys])
-        return float(np.mean((errors / new.target_radius) ** 2))
+        return mean_where((errors / new.target_radius) ** 2, ~np.isnan(errors))

@@ -125,6 +125,9 @@ class Task:
         if targets.ndim != 1:
             raise InputError(f"{self.name} predicts one target; the data has {targets.shape[1]}")
 
+    def check_training(self, targets: np.ndarray) -> None:
+        """Refuses encoded training targets from which an output could not be learnt."""
+
     def start_bias(self, targets: Tensor) -> Tensor | float:
         """The best constant prediction, (outputs,) or one for all, for these training targets."""
         return 0.0

@@ -86,8 +86,8 @@ def parity_figure(pairs: Pairs, names: Sequence[str], unit: str | None) -> Figur
     """A panel for each target, from (samples, targets) values."""
     figure, panels = _panels(min(len(names), _MOST_PANELS), _PANEL_INCHES, 0.9, 0.6)
     for target, (axes, name) in enumerate(zip(panels, names, strict=False)):
-        shown = {split: [part[:, target] for part in pair] for split, pair in pairs.items()}
-        for split, (true, predicted) in shown.items():
+        for split, pair in pairs.items():
+            true, predicted = _labelled(pair, target)
             label, size = f"{_NAMES[split]} ({len(true):,})", 4 if len(true) < 500 else 2.5
             axes.plot(true, predicted, "o", color=_COLOURS[split], ms=size, mew=0, alpha=0.7, label=label)
         limits = (*axes.get_xlim(), *axes.get_ylim())
@@ -99,6 +99,11 @@ def parity_figure(pairs: Pairs, names: Sequence[str], unit: str | None) -> Figur
     if len(names) > len(panels):
         panels[0].set_title(f"The first {len(panels)} of {len(names)} targets")
     return figure
+
+
+def _labelled(pair: Sequence[np.ndarray], target: int) -> list[np.ndarray]:
+    """A target's true and predicted values, on the rows that have it."""
+    return [part[~np.isnan(pair[0][:, target]), target] for part in pair]
 
 
 def _predicted(trainer: pl.Trainer, reader: SplitReader, split: Split) -> tuple[np.ndarray, np.ndarray]:

@@ -135,10 +135,12 @@ def _measure(model: pl.LightningModule, reader: SplitReader) -> Budget:
 def _split_slopes(model: Any, reader: SplitReader, split: Split, columns: dict[Site, int]) -> SplitSlopes:
     # The last column takes the locations that make no errors.
     (totals, squares), loss, size = np.zeros((2, len(columns) + 1)), 0.0, reader.size(split)
+    labels_a_sample = int((~reader.targets(split).isnan()).sum()) / size
     for inputs, targets, _ in reader.batches(split, batch_size=_SAMPLES_AT_ONCE):
         locations, predictions, jacobian = noise_slopes(model, inputs)
         predictions = predictions.double().requires_grad_()
-        summed = len(predictions) * reader.task.loss(predictions[None], targets[None]).sum()
+        weight = int((~targets.isnan()).sum()) / labels_a_sample  # the batch's size, if no label is missing
+        summed = weight * reader.task.loss(predictions[None], targets[None]).sum()
         each = torch.einsum("so,sol->sl", torch.autograd.grad(summed, predictions)[0], jacobian).numpy()
         places = [columns.get(site, -1) for site in locations]
         totals[places] += each.sum(0)

@@ -142,4 +142,6 @@ def _check_same_data(runner: Runner, trials: list[Trial], budget: Budget) -> Non
 
 
 def _identity(samples: Samples | None) -> Any:
-    return samples and (samples.targets.numpy() if samples.keys is None else np.sort(samples.keys, 0))
+    return samples and (
+        samples.targets.nan_to_num().numpy() if samples.keys is None else np.sort(samples.keys, 0)
+    )

@@ -84,6 +84,10 @@ def partitions(train: Samples, folds: Sequence[Fold], own_scaling: bool = True) 
     for fold in dict.fromkeys(folds):
         held_out, scaling = dealt[places[fold.repeat] == fold.part], train.scaling
         kept = np.delete(np.arange(len(train)), held_out)
+        try:
+            train.task.check_training(train.targets.numpy(force=True)[kept])
+        except InputError as error:
+            raise InputError(f"in one of the folds, {error}") from None
         if scaling and own_scaling:
             inputs, targets = _unscaled(train.take(kept))
             features = np.empty((len(kept), 0)) if isinstance(inputs, Molecules) else inputs

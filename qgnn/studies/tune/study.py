@@ -159,7 +159,9 @@ def _metric(name: str | None, train: Samples, parts: Sequence[Partition]) -> Met
     check_choice("--metric", name, metrics)
     for targets in (train.targets[part.held_out].numpy(force=True) for part in parts):
         if np.isnan(task.scores(rng.random((len(targets), task.n_outputs)), targets)[name]):
-            raise InputError(f"{name} is undefined on a fold whose targets are all alike; use fewer --folds")
+            raise InputError(
+                f"{name} is undefined on a fold whose targets are all alike or missing; use fewer --folds"
+            )
     return metrics[name]
 
 
