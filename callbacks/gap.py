@@ -10,7 +10,7 @@ from callbacks.measurement import Measurement
 from callbacks.repeats import REPEATS, jackknife_means, standard_errors, without_bias
 from qgnn.data import SPLITS, Split, by_member
 from qgnn.errors import InputError
-from qgnn.tasks import Classification
+from qgnn.tasks import Classification, MultiLabel
 
 
 class GeneralizationGap(Measurement):
@@ -31,9 +31,11 @@ class GeneralizationGap(Measurement):
 
     def _corrected(self, estimates: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         # Counts and ranks move in jumps, which the jackknife would magnify.
-        ranked = isinstance(self.splits.task, Classification)
+        ranked = isinstance(self.splits.task, Classification | MultiLabel)
         return {
-            name: values[:, 0] if ranked and name.endswith(("_accuracy", "_auc")) else without_bias(values)
+            name: values[:, 0]
+            if ranked and name.split("_")[1] in ("accuracy", "auc")
+            else without_bias(values)
             for name, values in estimates.items()
         } | standard_errors(estimates)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from datamodules.format1 import recover_rows
 from datamodules.fraction_split import FractionSplit
-from datamodules.labelled import check_trained_classes, label_notes
+from datamodules.labelled import check_trained_classes, check_yes_or_no, label_notes
 from datamodules.records import (
     Columns,
     Contents,
@@ -26,7 +26,8 @@ from datamodules.splitting import Draw, Splitter
 from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule, declared_task
 from qgnn.errors import InputError
 from qgnn.reading.reader import listed, name_key
-from qgnn.tasks import Classification, Regression, Task
+from qgnn.tasks import Classification, MultiLabel, Regression, Task
+from qgnn.tasks.targets import NamedTargets
 
 _FEW_VALUES = 10
 
@@ -67,7 +68,8 @@ class AssembledDataModule(SplitDataModule):
         super().__init__(batch_size)
         self._source, self._splitter, self._scale = source, splitter, scale
         if task is not None:
-            self.task = Task.named(task)
+            is_several = task == Classification.name and len(source.targets) > 1
+            self.task = MultiLabel() if is_several else Task.named(task)
         self._contents: dict[Columns, Contents] = {}
         self._noted: set[str] = set()
 
@@ -113,6 +115,8 @@ class AssembledDataModule(SplitDataModule):
             history, note = recover_rows(history, kinds, self._source, contents, self._splitter)
             self._note(note)
         task = history.task if history else _task_for(contents, task)
+        if isinstance(task, MultiLabel):
+            check_yes_or_no([*contents.records, *(contents.test or ())], task)
         draw = self._splitter.draw(contents, history or History(None, task=task), fitting)
         self._note(*draw.notes)
         train, scale = draw.splits["train"], self._scale
@@ -149,16 +153,19 @@ class AssembledDataModule(SplitDataModule):
 
 
 def _task_for(contents: Contents, declared: Task | None) -> Task:
-    task = declared or (Classification() if contents.columns.labels else Regression())
-    if declared is None and not contents.columns.labels and len(contents.targets) == 1:
-        values = {record.target for record in contents.records}
-        if 1 < len(values) <= min(_FEW_VALUES, len(contents.records) / 5) and not any(v % 1 for v in values):
+    task = declared or (Classification() if contents.columns.labels else None)
+    task = task or (MultiLabel() if contents.yes_or_no else Regression())
+    if declared is None and isinstance(task, Regression) and contents.targets:
+        targets = targets_of(contents.records)
+        values = np.unique(targets[~np.isnan(targets)])
+        most = min(_FEW_VALUES if targets.ndim == 1 else 2, len(targets) / 5)
+        if 1 < len(values) <= most and not (values % 1).any():
             logger.info(
                 "The target has only %d values. It is fitted as a number; "
                 "if they are classes, set data.task=classification",
                 len(values),
             )
-    return replace(task, targets=contents.targets) if isinstance(task, Regression) else task
+    return replace(task, targets=contents.targets) if isinstance(task, Regression | MultiLabel) else task
 
 
 def _check_targets(history: History, contents: Contents, fitting: bool) -> str:
@@ -166,7 +173,7 @@ def _check_targets(history: History, contents: Contents, fitting: bool) -> str:
     if history.task.takes_labels and not contents.columns.labels:
         raise InputError(f"the model was trained for {history.task.name}, but this data has no classes")
     several, names = getattr(history.task, "targets", ()), contents.targets
-    if isinstance(history.task, Regression) and (several or len(names) > 1):
+    if isinstance(history.task, NamedTargets) and (several or len(names) > 1):
         if list(map(name_key, several)) != list(map(name_key, names)):
             wanted = f"{listed(several)}, in this order" if several else "one target"
             raise InputError(

@@ -9,6 +9,7 @@ from datamodules.formats import check_size, open_table
 from datamodules.records import Columns, Contents, Record, Source, valid_records, valid_rows, with_a_label
 from qgnn.errors import InputError
 from qgnn.reading.cells import NotANumberError
+from qgnn.reading.labels import ANSWERS, label_key
 from qgnn.reading.reader import FileFormat, Row, TableReader, listed
 
 LARGEST_LABELLED_FILE = 100 * 10**6
@@ -66,10 +67,12 @@ class FileSource(Source):
             check_size(path, LARGEST_LABELLED_FILE)
             reader = self.open(path, columns, [*self.targets, *filter(None, [self.group])])
             if not parts:
-                columns = self._choose_target_kind(reader, self.choose_inputs(reader, columns))
+                columns, in_words = self._choose_target_kind(reader, self.choose_inputs(reader, columns))
             parts.append(self._labelled(reader, columns))
             header += reader.columns
-        return Contents(parts[0], columns, parts[1] if self.test_path else None, self.targets, header)
+        return Contents(
+            parts[0], columns, parts[1] if self.test_path else None, self.targets, header, in_words
+        )
 
     def input_parser(self, reader: TableReader, columns: Columns) -> Callable[[Row], Record]:
         """From a row that needs no target to its record."""
@@ -85,17 +88,20 @@ class FileSource(Source):
             raise InputError(f"{reader.path} has a header but no rows")
         return records
 
-    def _choose_target_kind(self, reader: TableReader, columns: Columns) -> Columns:
+    def _choose_target_kind(self, reader: TableReader, columns: Columns) -> tuple[Columns, bool]:
+        """The columns with their ``labels`` settled, and whether several targets say yes or no in words."""
         names = [*self.input_columns(columns), *self.targets]
         if len({reader.column(name) for name in names}) < len(names):
             raise InputError(f"the features and the target must be different columns; got {listed(names)}")
-        labels = bool(reader.word_columns(self.targets)) if columns.labels is None else columns.labels
-        if labels and len(self.targets) > 1:
+        words = {} if columns.labels else reader.word_columns(self.targets)
+        if len(self.targets) == 1:
+            return columns._replace(labels=bool(words) if columns.labels is None else columns.labels), False
+        if columns.labels or any(ANSWERS.keys().isdisjoint(map(label_key, own)) for own in words.values()):
             raise InputError(
-                f"several targets must all be numbers, and classes need a target of their own; "
-                f"got {listed(self.targets)}"
+                "several targets must all be numbers, or all yes or no, and other classes need a target of "
+                f"their own; got {listed(self.targets)}"
             )
-        return columns._replace(labels=labels)
+        return columns._replace(labels=False), bool(words)
 
     def _labelled(self, reader: TableReader, columns: Columns) -> list[Record]:
         parse = self.row_parser(reader, columns, () if columns.labels else self.targets)

@@ -13,6 +13,7 @@ from datamodules.records import (
     Record,
     edge_distance,
     edges_of,
+    has_classes,
     is_training_table,
     keys_of,
     targets_of,
@@ -68,14 +69,15 @@ class FractionSplit(Splitter):
         if contents.test is not None and self.test_fraction:
             return replace(self, test_fraction=0).draw(contents, history, fitting)
         keys, ties = keys_of(contents.records)
-        classes = class_numbers(contents.records)
+        classes = class_numbers(contents.records, history.task)
         shuffle = self._shuffle(ties, classes)
         if self.split == "scaffold":
             keys[:, SCAFFOLD] = scaffold_digests(contents.records)
             ties = ties_of(keys, molecules=True)
             # The ranks stay those of the molecules, or a small n_train would hold only a few scaffolds.
             shuffle = self._shuffle(ties, classes)._replace(ranks=shuffle.ranks)
-        if classes is not None and not history.rows and (self.test_fraction or self.val_fraction):
+        is_first_split = not history.rows and (self.test_fraction or self.val_fraction)
+        if classes is not None and history.task.takes_labels and is_first_split:
             check_can_split(contents.records, shuffle.groups, classes)
         places, slots = _recognise(keys, history)
         has_numbers = contents.columns.numbers or (contents.columns.features and classes is None)
@@ -211,7 +213,7 @@ class FractionSplit(Splitter):
 def _comparable(records: Sequence[Record], task: Task) -> np.ndarray:
     """``values_of`` without gaps, and a number that is equal for rows with the same labels and gaps."""
     values = np.nan_to_num(values_of(records, task))
-    labels = [(*record.categories, *_in_words(record.target)) for record in records]
+    labels = [(*record.categories, *_in_words(record.target, task)) for record in records]
     if not labels[0]:
         return values
     numbers: dict[tuple[str, ...], int] = {}
@@ -220,10 +222,10 @@ def _comparable(records: Sequence[Record], task: Task) -> np.ndarray:
     )
 
 
-def _in_words(target: Any) -> Sequence[str]:
-    """A class, or which of several targets are missing."""
+def _in_words(target: Any, task: Task) -> Sequence[str]:
+    """What ``values_of`` does not say of a row's targets: its classes, or which numbers are missing."""
     if isinstance(target, tuple):
-        return [str(math.isnan(value)) for value in target]
+        return [str(value if has_classes(task) else math.isnan(value)) for value in target]
     return [target] if isinstance(target, str) else []
 
 

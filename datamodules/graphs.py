@@ -81,6 +81,10 @@ class _Items(Source):
     compounds: Compounds
     drop_invalid: bool
 
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(map(str, self.positions)) if len(self.positions) > 1 else ()
+
     def read(self, columns: Columns) -> Contents:
         labels = columns.labels
         if labels is None:
@@ -93,8 +97,7 @@ class _Items(Source):
         test = (
             None if self.test_dataset is None else self._read("data.test_dataset", self.test_dataset, convert)
         )
-        names = tuple(map(str, self.positions)) if len(self.positions) > 1 else ()
-        return Contents(records, Columns(labels=labels, salts=salts), test, names)
+        return Contents(records, Columns(labels=labels, salts=salts), test, self.targets)
 
     def files(self) -> list[Path]:
         paths = [path for dataset in (self.dataset, self.test_dataset) for path in _processed_paths(dataset)]

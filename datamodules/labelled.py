@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from qgnn.data import History
 from qgnn.errors import InputError
 from qgnn.reading.labels import label_key, spellings_of
 from qgnn.reading.reader import listed
-from qgnn.tasks import Classification
+from qgnn.tasks import Classification, MultiLabel, Task
 from qgnn.tasks.targets import NamedTargets
 
 
-def class_numbers(records: Sequence[Record]) -> np.ndarray | None:
+def class_numbers(records: Sequence[Record], task: Task) -> np.ndarray | None:
     """(records,), or None if their targets are numbers."""
+    if isinstance(task, MultiLabel):
+        return task.strata(targets_of(records))
     if not isinstance(records[0].target, str):
         return None
     return np.unique([label_key(record.target) for record in records], return_inverse=True)[1]
@@ -59,6 +62,16 @@ def check_trained_classes(draw: Draw, task: Classification, advice: str) -> None
             raise InputError(f"{record.origin}: {error}. {advice}") from None
 
 
+def check_yes_or_no(records: Sequence[Record], task: MultiLabel) -> None:
+    targets = targets_of(records)
+    names = task.fit(targets).targets
+    for row, target in np.argwhere((targets != 0) & (targets != 1) & ~np.isnan(targets))[:1]:
+        raise InputError(
+            f"{records[row].origin}: the target {names[target]!r} is {targets[row, target]:g}, but several "
+            "classification targets must each be 1 or 0, or empty. For numbers, set data.task to regression"
+        )
+
+
 def label_notes(draw: Draw, history: History) -> Iterator[str]:
     """What the user should know of labels that were merged, or that a split lacks or has alone."""
     records, scaling = [record for split in draw.splits.values() for record in split], history.scaling
@@ -71,6 +84,11 @@ def label_notes(draw: Draw, history: History) -> Iterator[str]:
     for split, own in draw.splits.items():
         if isinstance(history.task, NamedTargets) and (absent := history.task.unlabelled(targets_of(own))):
             yield f"No {split} row has a label for {listed(absent)}, so the {split} scores leave it out"
+        if isinstance(history.task, MultiLabel) and own:
+            targets = targets_of(own)
+            is_uniform = (targets == 0).any(axis=0) != (targets == 1).any(axis=0)
+            if uniform := list(compress(history.task.targets, is_uniform)):
+                yield f"The {split} rows have only one class of {listed(uniform)}, so their AUC omits it"
     for position, (column, known) in enumerate(scaling.categories.items() if scaling else ()):
         labels, keys = [record.categories[position] for record in records], set(map(label_key, known))
         yield from _merged(f"column {column!r}", labels)

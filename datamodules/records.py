@@ -16,7 +16,7 @@ from qgnn.data import History, Molecules, Samples, Scaling
 from qgnn.data.keys import row_keys, ties_of
 from qgnn.errors import InputError
 from qgnn.reading.labels import distinct_labels, label_key
-from qgnn.tasks import Task
+from qgnn.tasks import MultiLabel, Task
 
 logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -62,6 +62,7 @@ class Contents(NamedTuple):
     """What a source holds. ``test`` is None unless the test records come separately.
 
     ``targets`` names what is predicted, where it has a name, and a file gives its whole ``header``.
+    ``yes_or_no`` is whether several targets were written as such words.
     """
 
     records: Sequence[Record]
@@ -69,10 +70,16 @@ class Contents(NamedTuple):
     test: Sequence[Record] | None = None
     targets: tuple[str, ...] = ()
     header: Sequence[str] = ()
+    yes_or_no: bool = False
 
 
 class Source:
     """Where the records of a datamodule come from."""
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The names of those that the user chose."""
+        return ()
 
     def read(self, columns: Columns) -> Contents:
         raise NotImplementedError
@@ -87,15 +94,20 @@ def targets_of(records: Sequence[Record]) -> np.ndarray:
     return np.array(targets, object if targets and isinstance(targets[0], str) else None)
 
 
+def has_classes(task: Task) -> bool:
+    """Whether its targets are classes, which have no range and lose nothing to rounding."""
+    return task.takes_labels or isinstance(task, MultiLabel)
+
+
 def values_of(records: Sequence[Record], task: Task) -> np.ndarray:
     """(rows, columns) numbers in their own units, encoded targets last. Categories and classes are none."""
     features = np.array([r.inputs if isinstance(r.inputs, np.ndarray) else () for r in records])
-    return features if task.takes_labels else np.column_stack([features, task.encode(targets_of(records))])
+    return features if has_classes(task) else np.column_stack([features, task.encode(targets_of(records))])
 
 
 def edges_of(scaling: Scaling, task: Task) -> np.ndarray:
     """(2, columns): the lowest and the highest of the training rows' ``values_of``."""
-    targets = () if task.takes_labels else range(len(scaling.features), scaling.edges.shape[1])
+    targets = () if has_classes(task) else range(len(scaling.features), scaling.edges.shape[1])
     return scaling.edges[:, [*range(len(scaling.number_columns)), *targets]]
 
 

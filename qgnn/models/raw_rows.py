@@ -25,7 +25,8 @@ def predict(model: torch.nn.Module, rows: Any) -> pandas.DataFrame:
 
     Returns:
         A row for each, under a DataFrame's own index: ``prediction``, with a ``probability_<class>`` for
-        each class, or a ``prediction_<target>`` for each of several targets. A bad row raises ``InputError``.
+        each class, or a ``prediction_<target>`` for each of several targets, with a
+        ``probability_<target>`` if they are yes or no. A bad row raises ``InputError``.
 
     Example:
         >>> import datamodules, qgnn

@@ -14,6 +14,11 @@ _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\ufeff\u200b]")
 _MISSING = re.compile(r"#?n/a|na|<na>|nan|null|#[a-z/0]+[!?]|[-?.\u2013\u2014]*", re.IGNORECASE)
 # Also quantities that cannot be read, such as $5, <0.1, 12 kg or a date. Those are no categories.
 _QUANTITY = re.compile(r"([A-Z]{3} )?[\W_]*(\d|inf(inity)?$)")
+ANSWERS = {
+    **dict.fromkeys(["yes", "y", "true", "active", "positive"], 1.0),
+    **dict.fromkeys(["no", "n", "false", "inactive", "negative"], 0.0),
+}
+"""The words that a yes-or-no target may hold, by their ``label_key``."""
 
 
 def tidy_label(text: str) -> str:

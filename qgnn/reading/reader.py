@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 
 from qgnn.errors import InputError
 from qgnn.reading.cells import decimal_mark, is_number, plain_numbers, shorten, to_number
-from qgnn.reading.labels import holds_words, is_missing, tidy_label, to_label
+from qgnn.reading.labels import ANSWERS, holds_words, is_missing, label_key, tidy_label, to_label
 
 _LONGEST_LINE = 1_000_000
 _TELLING_ROWS = 200
@@ -89,16 +89,19 @@ class TableReader:
     def numbers(self, names: Sequence[str], targets: Sequence[str] = ()) -> Callable[[Row], list[float]]:
         """A function that checks a row and gives its values in these columns, and then in the ``targets``.
 
-        If there are several targets, one that the row lacks is NaN.
+        If there are several targets, one that the row lacks is NaN, and a column of yes and no gives 1 and 0.
         """
         positions = [self.column(name) for name in (*names, *targets)]
         optional = positions[len(names) :] if len(targets) > 1 else []
+        worded = [self.column(name) for name in self.word_columns(targets)] if optional else []
         rows = ((self.place(row.number), row.cells) for row in self.rows())
         decimal = self.file_format.decimal or decimal_mark(rows, positions, self.usual_decimal)
 
         def value(position: int, text: str) -> float:
             if position in optional and is_missing(text):
                 return math.nan
+            if position in worded and label_key(text) in ANSWERS:
+                return ANSWERS[label_key(text)]
             return to_number(self.columns[position], text, decimal)
 
         def values(row: Row) -> list[float]:

@@ -5,11 +5,22 @@ from typing import Any
 
 from qgnn.tasks.classification import Classification
 from qgnn.tasks.controls import Control
+from qgnn.tasks.multilabel import MultiLabel
 from qgnn.tasks.regression import Regression
 from qgnn.tasks.scoring import Metric, Scoring
 from qgnn.tasks.task import TASKS, Task
 
-__all__ = ["TASKS", "Classification", "Control", "Metric", "Regression", "Scoring", "Task", "scoring_of"]
+__all__ = [
+    "TASKS",
+    "Classification",
+    "Control",
+    "Metric",
+    "MultiLabel",
+    "Regression",
+    "Scoring",
+    "Task",
+    "scoring_of",
+]
 
 
 def scoring_of(summary: Mapping[str, Any]) -> Scoring:

@@ -217,6 +217,19 @@ def classifiers(classes: int) -> tuple[Control, ...]:
     )
 
 
+def yes_or_no_classifiers() -> tuple[Control, ...]:
+    """A classifier for each target, which gives the logit of 1. An SVM for each would be too slow."""
+
+    def logits(predict: Predictor, new: Any) -> np.ndarray:
+        return np.diff(predict(new).reshape(new.shape[0], -1, 2))[..., 0]
+
+    def path(control: Control, inputs: Any, targets: np.ndarray) -> Iterator[Predictor]:
+        return (partial(logits, predict) for predict in _each_target(control, inputs, targets))
+
+    majority, logistic, _, forest = classifiers(2)
+    return tuple(_with_path(control, path) for control in (majority, logistic, forest))
+
+
 TRAINING_MEAN = Control("Training mean", {"": _fit_mean}, uses_inputs=False)
 RIDGE = Control(
     "Ridge regression",

@@ -1,4 +1,4 @@
-"""A picture of a run's predictions: a parity plot, or for classes a confusion matrix."""
+"""A picture of a run's predictions: a parity plot, a confusion matrix, or ROC curves."""
 
 import io
 import math
@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from qgnn.data import SPLITS, Split, SplitReader
 from qgnn.data.split_reader import undisturbed
 from qgnn.models import members_of
-from qgnn.tasks import Classification, Regression
+from qgnn.tasks import Classification, MultiLabel, Regression
 
 Pairs = dict[Split, tuple[np.ndarray, np.ndarray]]
 """Each split's targets and predictions."""
@@ -37,12 +37,12 @@ class Picture(NamedTuple):
 
 
 def prediction_plot(trainer: pl.Trainer) -> Picture | None:
-    """That of the trainer's one model. None without data, or for a task that is neither of the two."""
+    """That of the trainer's one model. None without data, or for a user's own kind of task."""
     reader = SplitReader(trainer)
     splits = [split for split in SPLITS if reader.size(split)]
     if trainer.state.fn == "validate":
         splits = [split for split in splits if split != "test"]
-    if not splits or not isinstance(task := reader.task, Classification | Regression):
+    if not splits or not isinstance(task := reader.task, Classification | MultiLabel | Regression):
         return None
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
@@ -50,6 +50,9 @@ def prediction_plot(trainer: pl.Trainer) -> Picture | None:
             labels, logits = _predicted(trainer, reader, splits[-1])
             counts = confusion_counts(labels, task.probabilities(logits).argmax(1), len(task.classes))
             return _rendered("confusion", confusion_figure(counts, task.classes, splits[-1]))
+        if isinstance(task, MultiLabel):
+            pairs = {split: _predicted(trainer, reader, split) for split in splits}
+            return _rendered("roc", roc_figure(pairs, [_short(name) for name in task.targets]))
         pairs = {split: _in_own_units(reader, *_predicted(trainer, reader, split)) for split in splits}
         unit = getattr(getattr(trainer, "datamodule", None), "target_unit", None)
         names = task.targets or [reader.history().target or "target"]
@@ -84,7 +87,7 @@ def confusion_figure(counts: np.ndarray, classes: Sequence[str], split: Split) -
 
 def parity_figure(pairs: Pairs, names: Sequence[str], unit: str | None) -> Figure:
     """A panel for each target, from (samples, targets) values."""
-    figure, panels = _panels(min(len(names), _MOST_PANELS), _PANEL_INCHES, 0.9, 0.6)
+    figure, panels = _target_panels(len(names))
     for target, (axes, name) in enumerate(zip(panels, names, strict=False)):
         for split, pair in pairs.items():
             true, predicted = _labelled(pair, target)
@@ -96,9 +99,31 @@ def parity_figure(pairs: Pairs, names: Sequence[str], unit: str | None) -> Figur
         axes.set(xlim=span, ylim=span, xlabel=f"True {name}", ylabel=f"Predicted {name}")
         axes.locator_params(nbins=5)
     panels[0].legend(loc="upper left", fontsize=8)
-    if len(names) > len(panels):
-        panels[0].set_title(f"The first {len(panels)} of {len(names)} targets")
     return figure
+
+
+def roc_figure(pairs: Pairs, names: Sequence[str]) -> Figure:
+    """A panel for each target, with a curve for each split that has both of its classes."""
+    from sklearn.metrics import auc, roc_curve  # slow to import
+
+    figure, panels = _target_panels(len(names))
+    for target, (axes, name) in enumerate(zip(panels, names, strict=False)):
+        for split, pair in pairs.items():
+            true, logits = _labelled(pair, target)
+            if len(set(true)) == 2:
+                curve = roc_curve(true, logits)[:2]
+                axes.plot(*curve, color=_COLOURS[split], label=f"{_NAMES[split]} (AUC {auc(*curve):.2f})")
+        axes.plot((0, 1), (0, 1), "--", color="0.25", linewidth=0.9, label="Chance")
+        axes.set(xlabel=f"False positive rate of {name}", ylabel="True positive rate")
+        axes.legend(loc="lower right", fontsize=8)
+    return figure
+
+
+def _target_panels(targets: int) -> tuple[Figure, list[Axes]]:
+    figure, panels = _panels(min(targets, _MOST_PANELS), _PANEL_INCHES, 0.9, 0.6)
+    if targets > len(panels):
+        panels[0].set_title(f"The first {len(panels)} of {targets} targets")
+    return figure, panels
 
 
 def _labelled(pair: Sequence[np.ndarray], target: int) -> list[np.ndarray]:

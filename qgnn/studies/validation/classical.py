@@ -39,7 +39,9 @@ def classical_controls(
         best, cv = 0, {}
         if score_all or len(control.candidates) > 1 or not control.uses_inputs:
             means = np.tensordot(shares(parts), [[*held_out(control, part)] for part in parts], 1)
-            best = best_of(metric, means[:, task.metrics.index(metric)])
+            # An AUC is undefined on a fold of one class.
+            decisive = task.scoring.gap if np.isnan(means[:, task.metrics.index(metric)]).all() else metric
+            best = best_of(decisive, means[:, task.metrics.index(decisive)])
             cv = {one.name: score for one, score in zip(task.metrics, means[best], strict=True)}
         setting, fit = list(control.candidates.items())[best]
         predict, summary = fit(features["train"], _array(train.targets)), dict[str, float]()
