@@ -124,7 +124,7 @@ class FileSource(Source):
         records = valid_records(rows, convert, self.drop_invalid)
         if not records:
             raise InputError(f"{reader.path} has a header but no rows")
-        return with_a_label(records, str(reader.path))
+        return with_a_label(records, self.targets, str(reader.path))
 
     def _advice_on(self, reader: TableReader, column: str) -> str:
         if column not in [reader.columns[reader.column(name)] for name in self.targets]:

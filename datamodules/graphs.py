@@ -107,7 +107,7 @@ class _Items(Source):
         if not len(dataset):
             raise InputError(f"{setting} is empty")
         items = ((f"{setting}, item {index}", dataset[index]) for index in range(len(dataset)))
-        return with_a_label(valid_records(items, convert, self.drop_invalid), setting)
+        return with_a_label(valid_records(items, convert, self.drop_invalid), self.targets, setting)
 
     def _convert(self, compounds: Compounds, labels: bool, item: Any) -> tuple[Graph, Any]:
         for field in ("smiles", "y"):

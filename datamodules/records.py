@@ -177,7 +177,7 @@ def keys_of(records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
     return keys, ties_of(keys, molecules)
 
 
-def with_a_label(records: list[Record], where: str) -> list[Record]:
+def with_a_label(records: list[Record], names: Sequence[str], where: str) -> list[Record]:
     """Without those that lack all of their several targets, as many do when few of a file's are chosen."""
     if not isinstance(records[0].target, tuple):
         return records
@@ -186,6 +186,9 @@ def with_a_label(records: list[Record], where: str) -> list[Record]:
         raise InputError(f"no row of {where} has a label for any of the targets")
     if dropped := len(records) - len(kept):
         logger.warning("Left out %d of the %d rows of %s: they have no label", dropped, len(records), where)
+    if (gaps := np.isnan(targets_of(kept)).sum(axis=0)).any():
+        counts = ", ".join(f"{count} of {name!r}" for name, count in zip(names, gaps, strict=True) if count)
+        logger.info("Missing labels in the %d rows of %s: %s", len(kept), where, counts)
     return kept
 
 

@@ -79,9 +79,10 @@ def test_gaps_are_read_and_left_out_of_the_scaling_and_the_starting_bias(table, 
 
 
 def test_rows_and_targets_without_any_label_are_explained(table, caplog):
+    caplog.set_level("INFO", "datamodules")
     rows = frame().assign(b=frame().b.where(frame().index >= 8))
     assert len(TableDataModule(table(rows), ["a", "b"], test_fraction=0).samples("train")) == 38
-    assert "Left out 2 of the 40 rows" in caplog.text
+    assert "Left out 2 of the 40 rows" in caplog.text and "8 of 'a', 22 of 'b'" in caplog.text
     with pytest.raises(InputError, match="none of the 24 training rows has a label for 'b'"):
         TableDataModule(table(frame().assign(b=np.nan)), ["a", "b"]).samples("train")
     with pytest.raises(InputError, match=r"no row of .* has a label"):
