@@ -11,6 +11,7 @@ data:
     path: null
     target: null
     split_seed: 0
+    salts: whole
     batch_size: 32
 optimizer:
   class_path: torch.optim.AdamW
