@@ -39,7 +39,7 @@ def scaffolds_to_hold_out(
     held: np.ndarray,
     trainable: np.ndarray,
 ) -> list[int]:
-    """The scaffolds that bring a split nearest to its ``fraction`` of the rows of each class.
+    """The scaffolds that bring a split nearest to its ``fraction`` of each class, then of all.
 
     Those of over half its size come last, since one would make the score that of a single family. Training
     keeps some of every class.
@@ -56,16 +56,21 @@ def scaffolds_to_hold_out(
     wanted, sizes = fraction * counts.sum(axis=0), counts.sum(axis=1)
     lacking, left = wanted - counts[held].sum(axis=0), counts[trainable].sum(axis=0)
 
-    def can_spare(scaffold: int) -> bool:
-        return bool((counts[scaffold] < np.maximum(left, 1)).all())
+    chosen: dict[int, None] = {}
 
-    chosen = []
-    for scaffold in free[np.maximum(sizes[free], wanted.sum() / 2).argsort(kind="stable")]:
-        own = counts[scaffold]
-        # The fall in the sum of lacking² / wanted.
-        if own @ ((2 * lacking - own) / wanted) > 0 and can_spare(scaffold):
-            chosen.append(scaffold)
-            lacking, left = lacking - own, left - own
+    def can_spare(scaffold: int) -> bool:
+        return scaffold not in chosen and bool((counts[scaffold] < np.maximum(left, 1)).all())
+
+    is_small = sizes[free] <= wanted.sum() / 2
+    small, large = free[is_small], sorted(free[~is_small], key=sizes.__getitem__)
+    for by_class, candidates in ((True, small), (False, small), (False, large)):
+        for scaffold in candidates:
+            own = counts[scaffold]
+            # The fall in the sum of lacking² / wanted, or in the square of all that is lacking.
+            gains = 2 * lacking - own
+            if (own @ (gains / wanted) if by_class else gains.sum()) > 0 and can_spare(scaffold):
+                chosen[scaffold] = None
+                lacking, left = lacking - own, left - own
     if chosen or held.any():
-        return chosen
+        return list(chosen)
     return sorted(filter(can_spare, free), key=sizes.__getitem__)[:1]

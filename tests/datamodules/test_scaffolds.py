@@ -70,6 +70,11 @@ def test_classes_keep_their_proportions(split, seed):
     assert (counts["no"], counts["yes"]) == pytest.approx((0.2 * 88, 0.2 * 23), abs=1.5)
 
 
+def test_other_classes_fill_the_share_of_one_that_is_only_in_large_scaffolds(split):
+    data = split(label=lambda row, core: "yes" if core < 2 else "no")
+    assert len(data.samples("test")) == pytest.approx(0.2 * 111, abs=1)
+
+
 def test_a_class_of_one_scaffold_is_refused(split):
     with pytest.raises(InputError, match="'yes' is in 24 rows of one group, scaffold or molecule"):
         split(label=lambda row, core: "yes" if core == 1 else "no").samples("train")

@@ -71,9 +71,9 @@ def partitions(train: Samples, folds: Sequence[Fold], own_scaling: bool = True) 
     groups, strata = group_numbers(train.ties), train.task.strata(train.targets.numpy(force=True))
     parts, dealt, kind = folds[0].parts, np.arange(len(train)), "distinct training samples or groups"
     if train.keys is not None and train.keys[:, SCAFFOLD].any():
-        # As in the test split, the commonest scaffolds always train. One would be a whole fold by itself.
-        dealt = np.flatnonzero(np.bincount(groups)[groups] <= len(train) / parts)
-        groups, kind = np.unique(groups[dealt], return_inverse=True)[1], "scaffolds that fit in a fold"
+        # As in the test split, the commonest scaffolds always train. One would dominate a fold.
+        dealt = np.flatnonzero(np.bincount(groups)[groups] <= max(len(train) / parts / 2, 1))
+        groups, kind = np.unique(groups[dealt], return_inverse=True)[1], "scaffolds small enough to hold out"
         strata = None if strata is None else strata[dealt]
     if (count := groups.max(initial=-1) + 1) < parts:
         raise InputError(f"{count} {kind} are too few for {parts} folds")
