@@ -32,7 +32,8 @@ def jacobian_moments(model: Members, splits: SplitReader, spectra: bool) -> dict
     """``gamma``, (members, q), and with ``spectra`` the eigenvalues of JᵀJ / n, largest first.
 
     ``eigenvalues`` is (members, min(rows of J, q)); ``circuit_eigenvalues`` is of the circuit's columns.
-    Under trajectories each has an axis of the jackknife's estimates after the first, and may be negative.
+    Under trajectories each has an axis of the jackknife's estimates after the first, and is noisy: γ may be
+    negative, and the eigenvalues complex.
     """
     members = model.count
     if members == 1 or 8 * _copies(model) * members * _height(splits) * model.parameter_count <= _STACK_BYTES:
@@ -79,8 +80,11 @@ def _moments(model: Members, splits: SplitReader, member: int | None, spectra: b
         raise InputError("the gradient of the predictions is not finite; lower optimizer.lr")
 
     def spectrum(gram: torch.Tensor) -> torch.Tensor:
-        values = torch.linalg.eigvalsh((gram + gram.mT) / 2 if is_sampled else gram).flip(-1) / samples
-        return values if is_sampled else values.clamp(min=0)
+        if not is_sampled:
+            return torch.linalg.eigvalsh(gram).flip(-1).clamp(min=0) / samples
+        # Made symmetric, the product would hold the square of its factors' noise, and d_eff come out low.
+        values = torch.linalg.eigvals(gram) / samples
+        return values.gather(-1, values.real.argsort(descending=True))
 
     moments = {"gamma": (squares / samples).abs().sqrt().copysign(squares)}
     if spectra:

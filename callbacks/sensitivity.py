@@ -1,6 +1,6 @@
 """The two measurements made from J, the Jacobian of the training predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,18 @@ from pytorch_lightning.loggers import TensorBoardLogger
 
 from callbacks.measurement import Measurement
 from callbacks.moments import check_spectrum_size, jacobian_moments
-from callbacks.repeats import STDERR, with_standard_errors
+from callbacks.repeats import REPEATS, STDERR, with_standard_errors
 from qgnn.errors import InputError, check_number
 from qgnn.models import Members, members_of, surrogate_dimension
 from qgnn.models.derivatives.surrogate import check_surrogate
+from qgnn.models.sampling import sampling_aside, sampling_layers, trajectory_seconds
 
 _HISTOGRAM_BINS = 32
 _PROFILE_LENGTH = 1024
 _SMALLEST_PLOTTED = 1e-16
+# What one attempt to resolve d_eff by more trajectories may cost, and the standard error that will do.
+_FINAL_SECONDS, _INTERIM_SECONDS = 120, 2
+_WANTED_SHARE, _WANTED_DIRECTIONS = 0.02, 0.1
 
 
 class _JacobianMeasurement(Measurement):
@@ -37,13 +41,28 @@ class _JacobianMeasurement(Measurement):
             for callback in trainer.callbacks  # type: ignore[attr-defined]
             if isinstance(callback, _JacobianMeasurement) and callback.is_due(trainer, final)
         ]
-        spectra = any(isinstance(callback, EffectiveDimension) for callback in due)
-        moments = jacobian_moments(self.members, self.splits, spectra)
+        dimensions = [callback for callback in due if isinstance(callback, EffectiveDimension)]
+        moments = jacobian_moments(self.members, self.splits, bool(dimensions))
+        for count in self._more_trajectories(final) if dimensions and self.is_sampled else ():
+            if all(callback.is_resolved(moments["eigenvalues"]) for callback in dimensions):
+                break
+            with sampling_aside(self.members.module, count):
+                moments = jacobian_moments(self.members, self.splits, True)
         for callback in due:
             callback.record(trainer, callback.results(trainer, moments))
             name, values = callback.plotted()
             for writer in _writers(trainer):
                 writer.add_histogram(name, values, trainer.global_step, bins=_HISTOGRAM_BINS)
+
+    def _more_trajectories(self, final: bool) -> Iterator[int]:
+        """Rising counts, as far as their estimated cost allows. A clock would make results irreproducible."""
+        module, (inputs, _, _) = self.members.module, next(iter(self.splits.batches("train", 0, 1)))
+        jobs = REPEATS * self.members.count * self.splits.size("train") * self.splits.task.n_effective_outputs
+        seconds = jobs * trajectory_seconds(module, lambda: self.members.predict(inputs, None))
+        count = 4 * min(layer.trajectories or 1 for layer in sampling_layers(module))
+        while 0 < count * seconds <= (_FINAL_SECONDS if final else _INTERIM_SECONDS):
+            yield count
+            count *= 4
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         super().on_train_end(trainer, pl_module)
@@ -98,7 +117,7 @@ class EffectiveDimension(_JacobianMeasurement):
         results = self._estimate("d_eff", eigenvalues)
         if "circuit_eigenvalues" in moments:
             results |= self._estimate("d_eff_circuit", moments["circuit_eigenvalues"])
-        results["eigenvalues"] = eigenvalues[:, 0].clip(min=0) if eigenvalues.ndim > 2 else eigenvalues
+        results["eigenvalues"] = eigenvalues[:, 0].real.clip(min=0) if eigenvalues.ndim > 2 else eigenvalues
         if self.surrogate:
             members = members_of(trainer.lightning_module)
             results["d_eff_surrogate"] = np.array([self._surrogate(members, k) for k in range(members.count)])
@@ -107,18 +126,20 @@ class EffectiveDimension(_JacobianMeasurement):
     def plotted(self) -> tuple[str, np.ndarray]:
         return "log10_eigenvalues", np.log10(self.latest["eigenvalues"].clip(min=_SMALLEST_PLOTTED))
 
-    def _estimate(self, name: str, eigenvalues: np.ndarray) -> dict[str, np.ndarray]:
-        results = {name: self._dimension(eigenvalues)}
-        if eigenvalues.ndim > 2:
-            results = with_standard_errors(results)
-            # True directions below the noise cancel too, in all repeats alike, which a jackknife cannot see.
-            cancelled = self._dimension(eigenvalues[:, 0].clip(max=0))
-            results[name + STDERR] = np.hypot(results[name + STDERR], cancelled / 2)
-        return results
+    def is_resolved(self, eigenvalues: np.ndarray) -> bool:
+        """Whether the standard error of d_eff is a small part of it."""
+        value, error = self._estimate("d_eff", eigenvalues).values()
+        return bool((error <= np.maximum(_WANTED_SHARE * value, _WANTED_DIRECTIONS)).all())
 
-    def _dimension(self, eigenvalues: np.ndarray) -> np.ndarray:
-        # Sampling noise gives eigenvalues of either sign, which then cancel.
-        return (eigenvalues / (np.abs(eigenvalues) + self.regulariser)).sum(axis=-1)
+    def _estimate(self, name: str, eigenvalues: np.ndarray) -> dict[str, np.ndarray]:
+        # Sampling noise scatters eigenvalues round 0 in the complex plane, where these shares cancel.
+        shares = (eigenvalues / (np.where(eigenvalues.real < 0, -1, 1) * eigenvalues + self.regulariser)).real
+        if eigenvalues.ndim == 2:
+            return {name: shares.sum(axis=-1)}
+        results = with_standard_errors({name: shares.sum(axis=-1)})
+        # Strong noise hides true directions, in all repeats alike, which a jackknife cannot see.
+        hidden = (shares[:, 0].clip(max=0) ** 2).sum(axis=-1) / 2
+        return results | {name + STDERR: np.hypot(results[name + STDERR], hidden)}
 
     def _surrogate(self, members: Members, member: int) -> float:
         [(inputs, _, _)] = self.splits.batches("train", member, batch_size=None)

@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 import torch
 
 import qgnn
-from callbacks import EffectiveDimension, GeneralizationGap, OutputGradientNorm
+from callbacks import EffectiveDimension, GeneralizationGap, OutputGradientNorm, sensitivity
 from datamodules import DiabetesDataModule, featurize
 from qgnn.errors import InputError
 from qgnn.models.regressor import reuploading_circuit
@@ -34,7 +34,13 @@ class Own(pl.LightningModule):
         qnode = qml.QNode(reuploading_circuit, qml.device("default.qubit", wires=2))
         start = {"weights": torch.linspace(0.3, 2, 4).double().reshape(1, 4)}
         self.layer = qgnn.NoisyTorchLayer(
-            qnode, {"weights": (1, 4)}, NOISE, init_method=start, static=True, trajectories=trajectories
+            qnode,
+            {"weights": (1, 4)},
+            NOISE,
+            init_method=start,
+            seed=0,
+            static=True,
+            trajectories=trajectories,
         )
 
     def forward(self, inputs):
@@ -57,18 +63,24 @@ def test_measurements_are_the_exact_ones_within_their_standard_errors(make, coun
     for name in ("train_mse", "test_mse", "test_r2", "gen_gap", "d_eff", "d_eff_circuit", "gamma_mean"):
         error = sampled[f"{name}_stderr"]
         assert abs(sampled[name] - exact[name]) < 4 * error
-        # Few trajectories cannot resolve the weakest directions, and the error of d_eff says so.
-        assert error < (0.25 if "d_eff" in name else 0.1) * max(abs(exact[name]), 0.1)
+        assert error < (0.03 if name == "d_eff" else 0.1) * max(abs(exact[name]), 0.1)
     assert np.all(abs(sampled["gamma"] - exact["gamma"]) < 6 * sampled["gamma_stderr"] + 1e-9)
 
 
-def test_pure_sampling_noise_adds_nothing():
+def test_d_eff_is_not_low_where_more_trajectories_cost_too_much(monkeypatch):
+    monkeypatch.setattr(sensitivity, "_FINAL_SECONDS", 0)
+    exact, sampled = (measured(deep(count)) for count in (None, 1))
+    assert abs(sampled["d_eff"] - exact["d_eff"]) < min(0.5, 2 * sampled["d_eff_stderr"])
+
+
+def test_pure_sampling_noise_adds_nothing(monkeypatch):
     """At the rate 1/2 the exact model is 0 everywhere, though no trajectory is."""
+    monkeypatch.setattr(sensitivity, "_FINAL_SECONDS", 1)
     exact, sampled = (
         measured(qgnn.QuantumRegressor(n_layers=3, noise=qgnn.Noise("bit_flip", 0.5), trajectories=count))
         for count in (None, 1)
     )
-    assert sampled["d_eff"] < 2 and sampled["gamma_mean"] < 0.004
+    assert sampled["d_eff"] < 1 and sampled["gamma_mean"] < 0.004
     assert sampled["test_mse"] == pytest.approx(exact["test_mse"], abs=4 * sampled["test_mse_stderr"])
 
 
