@@ -8,11 +8,17 @@ __all__ = ["tree_flatten", "tree_leaves", "tree_map_only"]
 
 has_storage = torch._C._has_storage
 outside_function_modes = torch._C.DisableTorchFunction
+outside_transforms = torch._C._DisableFuncTorch
 
 
 def is_transformed() -> bool:
     """Whether ``torch.func`` or forward mode is at work, so that tensors have no plain memory to read."""
     return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """It rises with each change in place."""
+    return tensor._version
 
 
 def own_parameters(module: torch.nn.Module) -> dict:

@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -18,12 +19,13 @@ from qgnn.compiler.backends import BACKENDS, backend_for
 from qgnn.compiler.placement import Target
 from qgnn.compiler.shots import ShotSampler
 from qgnn.errors import InputError, check_choice, check_integer
-from qgnn.internals.of_torch import own_parameters
+from qgnn.internals.of_torch import is_transformed, own_parameters
 from qgnn.layer.chance import Chance
 from qgnn.layer.evaluation import Evaluation, Measured
 from qgnn.layer.function import stock_shaped
+from qgnn.layer.twins import Twinned
 from qgnn.noise import Noise
-from qgnn.noise.stack import StackNoise
+from qgnn.noise.stack import Draws, StackNoise
 
 _MOST_TRAJECTORIES = 10**6
 
@@ -41,6 +43,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         backend: "fast", or "pennylane" for PennyLane's own devices.
         shots: samples for each measured term, or None for exact outputs.
         seed: of the shots, the trajectories and drift, which takes a step at each call in training.
+            With None, a layer that samples takes its own from torch's generator.
         static: a promise that the circuit depends on nothing but its arguments, as with ``jax.jit``. Its
             function then runs once for each batch size, and not on every call.
         trajectories: sample the noise, with this many statevectors for each sample. None is exact.
@@ -62,15 +65,15 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         backend: str = "fast",
         init_method: Callable | dict[str, Any] | None = None,
         shots: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         static: bool = False,
         trajectories: int | None = None,
     ) -> None:
         check_choice("backend", backend, BACKENDS)
         _check_qnode(qnode)
         super().__init__(qnode, dict(weight_shapes), init_method)
-        self.backend, self.static, self.seed = BACKENDS[backend](), static, seed
-        self.trajectories, self._chance = trajectories, Chance([seed])
+        self.backend, self.static, self._chance = BACKENDS[backend](), static, Chance(seed)
+        self.trajectories = trajectories
         self.register_state_dict_post_hook(_save_calls)
         self.register_load_state_dict_pre_hook(_load_calls)
         self._checked_shapes: set[torch.Size] = set()
@@ -86,6 +89,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             check_integer("trajectories", value, most=_MOST_TRAJECTORIES)
             if not self.backend.compiles:
                 raise InputError('trajectories need backend="fast"')
+            self._chance.prepare_to_sample()
         self._trajectories = value
 
     @property
@@ -97,7 +101,8 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         self._check_own("shots", "make the model with shots=")
         if value is not None:
             check_integer("shots", value)
-        self.sampler: ShotSampler | None = ShotSampler(value, [self.seed]) if value else None
+            self._chance.prepare_to_sample()
+        self.sampler: ShotSampler | None = ShotSampler(value, self._chance.seeds) if value else None
 
     @property
     def noise(self) -> Any:
@@ -112,12 +117,13 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
 
     def hand_to_model(self, noise: StackNoise, seeds: Sequence[int]) -> None:
         """A qgnn model keeps the noise and shots of its members, so from now on they are not set here."""
-        sampler, self._chance.seeds = self.sampler and ShotSampler(self.sampler.shots, seeds), tuple(seeds)
+        self._chance.hand_to_model(seeds)
+        sampler = self.sampler and ShotSampler(self.sampler.shots, seeds)
         first = noise if len(seeds) == 1 else StackNoise.of([noise.first])
-        self.__dict__.update(_in_model=True, _noise_model=None, _stack_noise=first, sampler=sampler)
+        self.__dict__.update(_noise_model=None, _stack_noise=first, sampler=sampler)
 
     def _check_own(self, setting: str, advice: str) -> None:
-        if vars(self).get("_in_model"):
+        if self._chance.in_model:
             raise InputError(f"a model's circuit takes its {setting} from the model; {advice} instead")
 
     @property
@@ -143,7 +149,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             self.register_parameter(name, torch.nn.Parameter(values))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        weights = self.qnode_weights
+        weights, inputs = self.qnode_weights, inputs.plain if isinstance(inputs, Twinned) else inputs
         dtype = inputs.dtype
         if not inputs.is_floating_point():
             dtype = next((weight.dtype for weight in weights.values()), torch.get_default_dtype())
@@ -155,9 +161,21 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             noise = self._chance.drifted(noise)
         if dtype == torch.float32:
             noise = noise.in_single_precision
-        outputs, grouping, sizes = self._measure(weights, flat, None, noise, self.sampler)
-        outputs = stock_shaped(outputs, inputs.shape[:-1], grouping, sizes).to(dtype)
-        return outputs.to(inputs.new_empty(0, dtype=dtype)) if inputs.is_mps else outputs
+        sampler, noise = self.sampler, self._sampled(noise)
+        if sampler and not self._chance.in_model:
+            sampler = ShotSampler(sampler.shots, self._keys(1).tolist())
+
+        def run(given: torch.Tensor, noise: StackNoise, sampler: ShotSampler | None) -> torch.Tensor:
+            outputs, grouping, sizes = self._measure(weights, given, None, noise, sampler)
+            outputs = stock_shaped(outputs, inputs.shape[:-1], grouping, sizes).to(dtype)
+            return outputs.to(inputs.new_empty(0, dtype=dtype)) if inputs.is_mps else outputs
+
+        outputs = run(flat, noise, sampler)
+        # A qgnn model runs twice instead, which serves any head.
+        if not noise.draws or self._chance.in_model or not torch.is_grad_enabled() or is_transformed():
+            return outputs
+        other_draws = noise.sampled(noise.draws._replace(keys=~noise.draws.keys))
+        return Twinned.of(outputs, partial(run, flat.detach().clone(), other_draws, None))
 
     def evaluate(
         self,
@@ -174,7 +192,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             inputs: (rows, features), or (features,) for one sample.
             rows: (members, samples), what each member sees, or None for all of ``inputs``.
         """
-        return self._measure(weights, inputs, rows, noise, sampler).outputs
+        return self._measure(weights, inputs, rows, self._sampled(noise), sampler).outputs
 
     def _measure(
         self,
@@ -193,7 +211,7 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             return one._replace(outputs=one.outputs[:, :0])
         if sampler:
             sampler.training = self.training
-        target = Target(self.qnode.device.wires, self._sampled(noise), inputs.device)
+        target = Target(self.qnode.device.wires, noise, inputs.device)
         backend = backend_for(self.backend, noise)
         return self._evaluation.measure(weights, inputs, rows, target, backend, self.static, sampler)
 
@@ -205,7 +223,10 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         """The surrogate and the locations' slopes stay exact."""
         if not self._trajectories or not noise.are_rates_plain or not self.backend.compiles:
             return noise
-        return self._chance.sampled(noise, self._trajectories, self._is_training)
+        return noise.sampled(Draws(self._trajectories, self._keys(len(noise.variants))))
+
+    def _keys(self, members: int) -> np.ndarray:
+        return self._chance.keys(members, self._is_training, own_parameters(self).values())
 
     @property
     def _evaluation(self) -> Evaluation:
@@ -269,13 +290,11 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
 
 
 def _save_calls(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, metadata: Any) -> None:
-    if any(layer._chance.calls):
-        state[f"{prefix}random_calls"] = torch.tensor(layer._chance.calls)
+    layer._chance.save(state, prefix)
 
 
 def _load_calls(layer: NoisyTorchLayer, state: dict[str, Any], prefix: str, *others: Any) -> None:
-    saved = state.pop(f"{prefix}random_calls", None)
-    layer._chance.calls = Chance([]).calls if saved is None else saved.tolist()
+    layer._chance.load(state, prefix)
 
 
 def _check_qnode(qnode: Any) -> None:

@@ -20,7 +20,7 @@ from qgnn.studies.workers.job import channels_of, describe_error, tasks_of
 from qgnn.user_code import UserCode, names_in
 
 # Raise this with any change that gives a config other results, so that sweeps train their runs again.
-NUMERICS = 3
+NUMERICS = 4
 
 
 @dataclass(frozen=True, eq=False)

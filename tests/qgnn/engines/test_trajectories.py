@@ -126,15 +126,14 @@ def test_torch_threads_and_blocks_give_the_same_trajectories(name, small_blocks)
 
 
 def test_members_of_a_stack_draw_as_they_do_alone():
-    noises, inputs = [Noise("amplitude_damping", beta) for beta in (0.1, 0.05, 0.02)], samples(4, 3)
-    stacked = layer_with(None, 6)
-    stacked.hand_to_model(StackNoise.of(noises), [4, 5, 6])
-    outputs = stacked.evaluate(
-        {"weights": stacked.weights.expand(3, -1)}, inputs, None, StackNoise.of(noises)
-    )
-    assert_same(
-        outputs, torch.stack([layer_with(noise, 6, seed=4 + k)(inputs) for k, noise in enumerate(noises)])
-    )
+    noises = [Noise("amplitude_damping", beta) for beta in (0.1, 0.05, 0.001)]
+
+    def outputs(members):
+        layer, noise = layer_with(None, 6), StackNoise.of([noises[member] for member in members])
+        layer.hand_to_model(noise, members)
+        return layer.evaluate({"weights": layer.weights.expand(len(members), -1)}, samples(4, 3), None, noise)
+
+    assert_same(outputs([0, 1, 2]), torch.cat([outputs([member]) for member in range(3)]))
 
 
 def test_slopes_stay_exact():
