@@ -13,14 +13,15 @@ data:
     split_seed: 0
     salts: whole
     batch_size: 32
+    salts: whole
 optimizer:
   class_path: torch.optim.AdamW
   init_args: {lr: 0.02, weight_decay: 0.2}
 lr_scheduler:
   class_path: torch.optim.lr_scheduler.ExponentialLR
-  init_args: {gamma: 0.94}
+  init_args: {gamma: 0.965}
 trainer:
-  max_epochs: 60
+  max_epochs: 100
   gradient_clip_val: 1.0
   precision: 64-true
   default_root_dir: runs/smiles

@@ -69,15 +69,18 @@ class Cones:
         cones = []
         for wire in range(measured):
             shape = _cut(steps, earlier, wire, last[wire], positions, rates)
-            cones.append(cached((Cone, shape), Cone, shape, form))
+            # On a device few shapes recur, and their keys would take more memory than their plans.
+            cones.append(
+                Cone(shape, form) if form.structure.hardware else cached((Cone, shape), Cone, shape, form)
+            )
         self.cones = np.array(cones, object)
         self.counts = np.array([(cone.number, cone.values, cone.rates) for cone in cones]).T
         self.positions, self.rates = np.array(positions, np.int32), np.array(rates, np.int32)
         self.nbytes = self.positions.nbytes + self.rates.nbytes + 32 * len(cones)
         if self.channels:
             self.nbytes += 500 * len(self.channels.keys)
-        if form.structure.hardware:  # Few others share these plans, which it keeps alive.
-            self.nbytes += sum(cone.nbytes for cone in set(cones))
+        if form.structure.hardware:
+            self.nbytes += sum(cone.nbytes for cone in cones)
 
 
 def _shared_steps(piece: Piece, form: NoiseForm) -> list[Step]:

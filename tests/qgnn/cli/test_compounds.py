@@ -27,7 +27,7 @@ def chains(qgnn):
 
 
 def test_it_learns_a_sum_and_says_what_lies_beyond_its_training(qgnn):
-    fit = qgnn(f"fit -c smiles {DATA} --data.target=y --model.noise.beta=0.01")
+    fit = qgnn(f"fit -c smiles {DATA} --data.target=y --model.noise.beta=0.01 --trainer.max_epochs=50")
     assert fit.summary["test_r2"] > 0.99 and fit.summary["d_eff"] > fit.summary["d_eff_circuit"] > 1
     Path("new.csv").write_text(f"smiles\nCCCCO\n{'C' * 40}O\nCCCCBr\n{DRUG}[Se]\nnonsense\n")
     qgnn("predict --data.path new.csv --ckpt_path", fit.checkpoint)
@@ -42,6 +42,14 @@ def test_an_element_of_the_test_rows_is_not_one_that_it_trained_on(qgnn, caplog)
     Path("other.csv").write_text("smiles,y\nCCI,0\nCCCI,1\n")
     load(qgnn(f"fit -c smiles {QUICK} --data.test_path=other.csv").folder).predict("CI")
     assert "The first is so in I" in caplog.text
+
+
+def test_salts_and_lone_atoms_train_and_are_predicted(qgnn):
+    with open("chains.csv", "a") as file:
+        file.write("60,CC(=O)[O-].[Na+],3,2,polar\n61,[Cl-].[K+],3,0,other\n62,[Ar],0,0,other\n")
+    fit = qgnn(f"fit -c smiles {QUICK} --data.test_fraction=0")
+    assert fit.summary["n_train"] == 63
+    assert load(fit.folder).predict(["[Na+].[Cl-]", "[Na+]", "[Cl-]"]).prediction.nunique() == 3
 
 
 def test_it_learns_classes_and_several_targets(qgnn):

@@ -59,7 +59,8 @@ def written_out(model, smiles, bonds, channel, beta):
     vectors = default_mixed(circuit, len(angles), range(2), {}, channel, beta).view(2, -1, 3)
     units = vectors.transpose(0, 1).flatten(1) @ model.pooling.units.weight0.T + model.pooling.units.bias0
     units = units * units.sigmoid()
-    return model.readout.weight0 @ torch.cat([units.sum(0) / 16, units.amax(0) / 4]) + model.readout.bias0
+    pools = torch.cat([units.sum(0) / 16, units.mean(0), units.amax(0) / 4])
+    return model.readout.weight0 @ pools + model.readout.bias0
 
 
 @pytest.mark.parametrize(("channel", "layers"), list(zip(CHANNELS, (1, 1, 2, 2), strict=True)))

@@ -14,12 +14,12 @@ _SUM_FACTOR, _MAXIMUM_FACTOR = 1 / 16, 1 / 4
 
 
 class Pooling(torch.nn.Module):
-    """One layer of SiLU units on each atom, then each unit's sum and its maximum over the molecule.
+    """One layer of SiLU units on each atom, then each unit's sum, mean and maximum over the molecule.
 
-    A sum suits what grows with a molecule, such as its solubility, and a maximum what one group decides.
+    A sum suits what grows with a molecule, a mean what does not, and a maximum what one group decides.
     """
 
-    width = 2 * _UNITS
+    width = 3 * _UNITS
 
     def __init__(self, inputs: int, rng: np.random.Generator) -> None:
         super().__init__()
@@ -32,4 +32,5 @@ class Pooling(torch.nn.Module):
         owners = torch.from_numpy(slots.samples).to(units.device)[..., None].expand_as(units)
         sums = units.new_zeros(members, samples + 1, _UNITS).scatter_add(1, owners, units)
         maxima = units.new_full(sums.shape, -torch.inf).scatter_reduce(1, owners, units, "amax")
-        return torch.cat([sums[:, :samples] * _SUM_FACTOR, maxima[:, :samples] * _MAXIMUM_FACTOR], 2)
+        sums, sizes = sums[:, :samples], torch.from_numpy(slots.sizes[..., None]).to(units)
+        return torch.cat([sums * _SUM_FACTOR, sums / sizes, maxima[:, :samples] * _MAXIMUM_FACTOR], 2)
