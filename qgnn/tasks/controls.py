@@ -86,10 +86,13 @@ def _ridge_path(penalties: Sequence[float], inputs: Any, targets: np.ndarray) ->
 
     used = np.flatnonzero((inputs != 0).sum(axis=0))
     x, y = inputs[:, used], targets.reshape(len(targets), -1)
-    x = x if isinstance(x, np.ndarray) else x.toarray()
     centre, is_wide = x.mean(axis=0), len(used) > len(y)
-    x = x - centre
-    values, vectors = eigh(x @ x.T if is_wide else x.T @ x, driver="evd")
+    if is_wide or isinstance(x, np.ndarray):
+        x = x - centre
+        gram = x @ x.T if is_wide else x.T @ x
+    else:  # centring would make many fingerprints dense
+        gram = x.T @ x - len(y) * np.outer(centre, centre)
+    values, vectors = eigh(gram, driver="evd")
     projected = vectors.T @ (y - y.mean(axis=0) if is_wide else x.T @ (y - y.mean(axis=0)))
     for penalty in penalties:
         solved = vectors @ (projected / (values.clip(min=0) + penalty)[:, None])
@@ -172,22 +175,30 @@ def _fit_svm(cost: float, width: float, inputs: Any, labels: np.ndarray) -> Pred
     """Margins become logits by one factor, fitted on held-out halves. It changes no predicted class."""
     from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax
+    from sklearn.metrics.pairwise import rbf_kernel
     from sklearn.model_selection import StratifiedKFold, cross_val_predict
     from sklearn.svm import SVC
+    from sklearn.utils import gen_batches
 
     gamma = width / inputs.shape[1]
     if not isinstance(inputs, np.ndarray):
         gamma = width / (inputs.power(2).sum() / inputs.shape[0] or 1)
-    model, factor = SVC(C=cost, gamma=gamma), 1.0
+    # On fingerprints, one matrix product is far faster than the library's own kernel.
+    model, kernel, factor = SVC(C=cost, kernel="precomputed"), rbf_kernel(inputs, gamma=gamma), 1.0
     if np.bincount(labels).min() > 1:
         halves = StratifiedKFold(2, shuffle=True, random_state=0)
-        margins = _as_logits(cross_val_predict(model, inputs, labels, cv=halves, method="decision_function"))
+        margins = _as_logits(cross_val_predict(model, kernel, labels, cv=halves, method="decision_function"))
         # As in Platt's method, softened labels keep the factor finite where the classes separate.
         truth = (np.eye(margins.shape[1])[labels] * len(labels) + 1) / (len(labels) + margins.shape[1])
         best = minimize_scalar(lambda x: -(truth * log_softmax(np.exp(x) * margins, 1)).sum(), bounds=(-5, 5))
         factor = np.exp(best.x)
-    model.fit(inputs, labels)
-    return lambda new: factor * model.decision_function(new)
+    model.fit(kernel, labels)
+
+    def decide(new: Any) -> np.ndarray:
+        parts = (rbf_kernel(new[rows], inputs, gamma=gamma) for rows in gen_batches(new.shape[0], 1024))
+        return factor * np.concatenate([*map(model.decision_function, parts)])
+
+    return decide
 
 
 def _too_large_for_svm(inputs: Any) -> str:

@@ -5,6 +5,7 @@ import pytest
 from rdkit import Chem
 from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
 from rdkit.Chem.rdMolDescriptors import Properties
+from scipy import sparse
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
@@ -13,7 +14,7 @@ from datamodules import DiabetesDataModule, QM9DataModule
 from qgnn.studies.data.folds import Fold, partitions
 from qgnn.studies.validation.classical import classical_controls
 from qgnn.studies.validation.features import DESCRIPTORS
-from qgnn.tasks.controls import PENALTIES
+from qgnn.tasks.controls import PENALTIES, RIDGE
 
 FOLDS = [Fold(3, 0, part) for part in range(3)]
 
@@ -54,3 +55,12 @@ def test_on_a_table_the_forest_is_scikit_learns():
     assert forest["test_mse"] == pytest.approx(error(train, test))
     held_out = [error(train.take(part.kept), train.take(part.held_out)) for part in parts]
     assert forest["cv_mse"] == pytest.approx(np.mean(held_out))
+
+
+@pytest.mark.parametrize("shape", [(40, 8), (8, 40)])
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
+def test_ridge_is_scikit_learns_at_every_penalty(shape, kind):
+    rng = np.random.default_rng(0)
+    (x, new), y = rng.poisson(0.5, (2, *shape)).astype(float), rng.random((shape[0], 2))
+    for penalty, predict in zip(PENALTIES, RIDGE.fit_all(kind(x), y), strict=True):
+        np.testing.assert_allclose(predict(kind(new)), Ridge(penalty).fit(x, y).predict(new), atol=1e-9)
