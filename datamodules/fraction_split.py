@@ -1,34 +1,29 @@
 """The split of a user's own records: by seeded shares, except where a trained model has met them before."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from datamodules.given_test import add_given_test
 from datamodules.labelled import check_can_split, class_numbers, stratified
 from datamodules.records import (
     Contents,
     Record,
     edge_distance,
     edges_of,
-    has_classes,
     is_training_table,
     keys_of,
-    targets_of,
-    valid_records,
     values_of,
 )
-from datamodules.rounding import may_be_rounded, rounded_twins
+from datamodules.rounding import may_be_rounded
 from datamodules.scaffolds import scaffold_digests, scaffolds_to_hold_out
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import History
 from qgnn.data.history import PARTS
-from qgnn.data.keys import INPUTS, ROW, SCAFFOLD, group_numbers, is_tied, pair_off, repeat_by_chance, ties_of
+from qgnn.data.keys import INPUTS, ROW, SCAFFOLD, group_numbers, is_tied, pair_off, ties_of
 from qgnn.errors import InputError, check_choice, check_integer, check_number
-from qgnn.reading.labels import label_key
-from qgnn.tasks import Classification, Task
 
 _TRAIN, _VAL, _TEST, _SPARE, _NEW = range(len(PARTS) + 1)
 
@@ -108,7 +103,7 @@ class FractionSplit(Splitter):
         if contents.test is not None:
             met = History(None, draw.remembered)
             after = history.followed_by(met) if fitting or not history.rows else history
-            self._add_test(draw, contents, keys, after, history.task)
+            add_given_test(draw, contents, keys, after, history.task, self.drop_invalid)
         return draw
 
     def _shuffle(self, ties: np.ndarray, classes: np.ndarray | None) -> _Shuffle:
@@ -160,73 +155,6 @@ class FractionSplit(Splitter):
         if self.n_train is not None and self.n_train > len(pool):
             raise InputError(f"data.n_train ({self.n_train}) is above the {len(pool)} rows left for training")
         return self.n_train or len(pool)
-
-    def _add_test(
-        self, draw: Draw, contents: Contents, own_keys: np.ndarray, history: History, task: Task
-    ) -> None:
-        """Test records that come separately. One that repeats training data or has a new class is bad."""
-        records, training = contents.test or [], history.keys("train", "val", "spare")
-        keys, ties = keys_of(records)
-        tied, repeated = is_tied(ties, training), np.isin(keys[:, ROW], training[:, ROW])
-        if (repeated & ~tied).any() and repeat_by_chance(keys[:, ROW], training[:, ROW]):
-            draw.notes.append(
-                f"{repeated.sum()} of the {len(keys)} test rows equal a training row. They are kept, "
-                "since the training rows repeat one another as often"
-            )
-            repeated[:] = False
-        twins, at_hand = np.full(len(keys), -1), np.flatnonzero(np.isin(own_keys[:, ROW], training[:, ROW]))
-        if contents.columns.numbers and len(at_hand):
-            values = _comparable([*records, *(contents.records[row] for row in at_hand.tolist())], task)
-            twins = np.append(at_hand, -1)[rounded_twins(values[: len(records)], values[len(records) :])]
-        if isinstance(task, Classification):
-            task = task.fit(targets_of(draw.splits["train"]))
-        seen = tied | repeated | (twins >= 0)
-        first_with = {digest: row for row, key in reversed([*enumerate(own_keys.tolist())]) for digest in key}
-
-        kept: list[int] = []
-
-        def unseen(row: int) -> tuple[Any, ...]:
-            if not seen[row]:
-                if isinstance(task, Classification):
-                    task.position(records[row].target)
-                kept.append(row)
-                return records[row][1:]
-            digests = [*ties[row].tolist(), int(keys[row, ROW])]
-            twin = next((first_with[digest] for digest in digests if digest in first_with), twins[row])
-            where = f" ({contents.records[twin].origin})" if twin >= 0 else ""
-            what = "this test sample or its group" if records[row].group else "this test sample"
-            how = "" if tied[row] or repeated[row] else ", to the digits that both files show"
-            raise InputError(f"{what} is also in the training data{where}{how}")
-
-        items = ((record.origin, row) for row, record in enumerate(records))
-        draw.splits["test"] = valid_records(items, unseen, self.drop_invalid, draw.notes.append)
-        draw.keys["test"] = keys[kept]
-        if self.split == "scaffold":
-            shared = np.isin(scaffold_digests(draw.splits["test"]), draw.keys["train"][:, SCAFFOLD]).sum()
-            if shared:
-                draw.notes.append(
-                    f"{shared} of the {len(kept)} test rows have the scaffold of a training row. "
-                    "They are kept, since they were given separately"
-                )
-
-
-def _comparable(records: Sequence[Record], task: Task) -> np.ndarray:
-    """``values_of`` without gaps, and a number that is equal for rows with the same labels and gaps."""
-    values = np.nan_to_num(values_of(records, task))
-    labels = [(*record.categories, *_in_words(record.target, task)) for record in records]
-    if not labels[0]:
-        return values
-    numbers: dict[tuple[str, ...], int] = {}
-    return np.column_stack(
-        [values, [numbers.setdefault(tuple(map(label_key, own)), len(numbers)) for own in labels]]
-    )
-
-
-def _in_words(target: Any, task: Task) -> Sequence[str]:
-    """What ``values_of`` does not say of a row's targets: its classes, or which numbers are missing."""
-    if isinstance(target, tuple):
-        return [str(value if has_classes(task) else math.isnan(value)) for value in target]
-    return [target] if isinstance(target, str) else []
 
 
 def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarray]:
