@@ -142,7 +142,7 @@ class FractionSplit(Splitter):
         for split, fraction in (("test", self.test_fraction), ("val", self.val_fraction)):
             size, wanted = len(rows[split]), fraction * len(groups)
             if fraction and not size:
-                raise InputError(f"no scaffold can be held out for the {split} split: {cause}")
+                raise InputError(f"no untrained scaffold can be spared for the {split} split: {cause}")
             if abs(size - wanted) > max(wanted / 4, 1):
                 yield f"The {split} split has {size} rows in place of {wanted:.0f}: {cause}"
 

@@ -81,7 +81,9 @@ def test_a_class_of_one_scaffold_is_refused(split):
 
 
 def test_too_few_scaffolds_are_explained(split, caplog):
-    with pytest.raises(InputError, match=r"no scaffold can be held out for the test .* without a ring"):
+    with pytest.raises(
+        InputError, match=r"no untrained scaffold can be spared for the test .* without a ring"
+    ):
         split(ROWS[:32]).samples("train")
     assert cores(split(ROWS[:56]), "test") == [1] * 24
     assert "The test split has 24 rows in place of 11" in caplog.text
