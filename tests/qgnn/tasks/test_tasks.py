@@ -182,7 +182,10 @@ def adapted(model, *datamodules):
 @pytest.mark.parametrize(
     ("attempt", "cause"),
     [
-        (lambda: TableDataModule(task="ranking"), "data.task.*must be one of classification, regression"),
+        (
+            lambda: TableDataModule(task="ranking"),
+            "data.task.*must be one of classification, multilabel, regression",
+        ),
         (lambda: adapted(classifier(), DiabetesDataModule(), SectorData()), "trained for regression"),
         (lambda: qgnn.noise_orders(adapted(classifier(), SectorData()), torch.ones(2, 2)), "squared error"),
     ],
