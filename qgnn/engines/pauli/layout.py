@@ -2,7 +2,7 @@
 
 A template is int32: a header, then its terms (d, c, a, b), then its entries (row, column, register), then its
 constants' terms. A term adds constant c times register a times register b to register d. The registers are
-1, then cos and sin of each angle, then the plain inputs, then what the terms compute.
+1, then cos and sin of each angle, then the plain inputs, then what the terms compute, one after another.
 
 Its constants are 1, then its rates, then what their terms compute in the same way, c being the place of a
 float64 among the template's numbers. These begin with the places of its rates among those of a job.

@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -9,6 +10,8 @@ from scipy.linalg import expm
 
 from qgnn import InputError
 from qgnn.engines.circuit import Rotation, Source
+from qgnn.engines.jit.lanes import as_numbers
+from qgnn.engines.jit.sines import room_for, to_cosines_and_sines
 from qgnn.engines.pauli.fusing.blocks import fuse
 from qgnn.engines.pauli.fusing.primitives import Noisy, Transfer, preparation
 from qgnn.engines.pauli.planning.program import Program
@@ -164,3 +167,20 @@ def test_the_torch_executor_keeps_every_tensor_on_the_device():
     outputs = simulate(jobs, np.empty((1, 0)), [weights], weights.new_empty(1, 0))
     assert outputs.shape == (2, 3, 1)
     assert torch.autograd.grad(outputs.sum(), weights)[0].device.type == "meta"
+
+
+def test_sines_of_any_angle_match_the_c_librarys():
+    @numba.njit
+    def turned(angles):
+        room = np.empty(room_for(len(angles)))
+        room[: len(angles)] = angles
+        sines = to_cosines_and_sines(as_numbers(room), len(angles))
+        return room[: len(angles)], numba.carray(sines, len(angles)).copy()
+
+    rng = np.random.default_rng(0)
+    angles = np.concatenate(
+        [np.pi / 4 * np.arange(-40, 40), *(size * rng.normal(size=1001) for size in (1, 1e3, 5e5, 1e18))]
+    )
+    np.testing.assert_allclose(turned(angles), [np.cos(angles), np.sin(angles)], rtol=0, atol=5e-16)
+    assert np.isnan(turned(np.array([np.inf, np.nan]))).all()
+    assert np.array(turned(np.zeros(1))).tolist() == [[1], [0]]

@@ -5,7 +5,6 @@ adjoints and the constants'.
 It is seen both as an array of numbers, where lane l of item i is ``i * lanes + l``, and as a ``LanePointer``.
 """
 
-import math
 from functools import partial
 from typing import Any
 
@@ -13,13 +12,12 @@ import numba
 import numpy as np
 
 from qgnn.engines.jit.compiling import entry_point, helper, inlined
-from qgnn.engines.jit.lanes import after, as_lanes, as_numbers, at, clear, take_ticket, times
+from qgnn.engines.jit.lanes import after, as_lanes, as_numbers, at, clear, take_ticket, times, zero
+from qgnn.engines.jit.sines import room_for, to_cosines_and_sines
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.running.contraction import contract_all, contract_all_adjoint, step_of
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS
 from qgnn.engines.pauli.running.slices import run_stages, run_stages_adjoint, stage_of
-
-_REMEMBERED_ANGLES = 256
 
 
 @entry_point
@@ -61,8 +59,7 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
     ticket, groups, jobs, addresses, weights, features, rates, seeds, outputs, gradients, slopes = work
     lanes = len(width)
     differentiating = len(gradients) > 0
-    # Jobs that share weights share most of their angles, and a sine costs as much as a small block.
-    angles = np.full((_REMEMBERED_ANGLES * lanes, 3), np.nan)
+    room = np.empty(0)
     rows = np.empty(2 * lanes, np.int64)
     while True:
         number = take_ticket(ticket)
@@ -81,9 +78,10 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
         for lane in range(lanes):
             rows[lane] = weights.shape[1] * jobs[group[lane], WEIGHTS]
             rows[lanes + lane] = features.shape[1] * jobs[group[lane], FEATURES]
-        _read_inputs(
-            memory, width, code, instances, sources, as_numbers(rows), weights, features, as_numbers(angles)
-        )
+        needed = room_for(lanes * code[layout.ALL_REGISTERS] // 2)
+        if len(room) < needed:
+            room = np.empty(needed)
+        _read_inputs(memory, width, code, instances, sources, as_numbers(rows), weights, features, room)
         _build_blocks(code, instances, constants, values)
         kind = layout.KEPT if differentiating else layout.BRIEF
         places = step_of(code, code[layout.STEPS])
@@ -180,17 +178,19 @@ def _read_inputs(
     rows: Any,
     weights: np.ndarray,
     features: np.ndarray,
-    angles: Any,
+    room: np.ndarray,
 ) -> None:
-    """``rows`` has where each lane's weights begin, then where each one's features do."""
-    lanes, weight_count = len(width), weights.shape[1]
+    """``rows`` has where each lane's weights begin, then where each one's features do.
+
+    Angles wait in ``room``, in float64 whatever the memory's type, until all of them can be turned at once.
+    """
+    lanes, weight_count, angles = len(width), weights.shape[1], 0
+    registers = after(as_numbers(memory), code[layout.ALL_CONSTANTS] * lanes)
     for index in range(code[layout.INSTANCES]):
         instance, template = _instance(instances, index)
-        register = after(
-            as_numbers(memory), (code[layout.ALL_CONSTANTS] + instance[layout.FIRST_REGISTER]) * lanes
-        )
+        own = after(registers, instance[layout.FIRST_REGISTER] * lanes)
         for lane in range(lanes):
-            register[lane] = 1
+            own[lane] = 1
         for number in range(template[layout.ANGLES] + template[layout.PLAIN_INPUTS]):
             source = after(sources, 3 * (instance[layout.FIRST_SOURCE] + number))
             position, scale, offset = int(source[0]), source[1], source[2]
@@ -201,21 +201,22 @@ def _read_inputs(
                 else after(as_numbers(weights), position)
             )
             starts = after(rows, lanes * is_feature)
-            known = after(angles, 3 * lanes * (position & (_REMEMBERED_ANGLES - 1)))
-            register = after(register, lanes)
             for lane in range(lanes):
                 value = offset + scale * table[starts[lane]] if position >= 0 else offset
-                if not is_angle:
-                    register[lane] = value
-                    continue
-                own = after(known, 3 * lane)
-                if own[0] != value:
-                    if lane and own[-3] == value:
-                        own[0], own[1], own[2] = value, own[-2], own[-1]
-                    else:
-                        own[0], own[1], own[2] = value, math.cos(value), math.sin(value)
-                register[lane], register[lanes + lane] = own[1], own[2]
-            register = after(register, lanes * is_angle)
+                if is_angle:
+                    as_numbers(room)[angles * lanes + lane] = value
+                else:
+                    own[(1 + template[layout.ANGLES] + number) * lanes + lane] = value
+            angles += is_angle
+    cosines = as_numbers(room)
+    sines = to_cosines_and_sines(cosines, angles * lanes)
+    for index in range(code[layout.INSTANCES]):
+        instance, template = _instance(instances, index)
+        own = after(registers, (instance[layout.FIRST_REGISTER] + 1) * lanes)
+        for _ in range(template[layout.ANGLES]):
+            for lane in range(lanes):
+                own[lane], own[lanes + lane] = cosines[lane], sines[lane]
+            own, cosines, sines = after(own, 2 * lanes), after(cosines, lanes), after(sines, lanes)
 
 
 @helper
@@ -224,11 +225,12 @@ def _build_blocks(code: Any, instances: Any, all_constants: Any, values: Any) ->
         instance, template = _instance(instances, index)
         registers = after(values, instance[layout.FIRST_REGISTER])
         constants = after(all_constants, instance[layout.FIRST_CONSTANT])
-        given = 1 + 2 * template[layout.ANGLES] + template[layout.PLAIN_INPUTS]
-        clear(after(registers, given), template[layout.REGISTERS] - given)
+        total, target = zero(values), -1
         for number in range(template[layout.TERMS]):
             term = after(template, layout.TEMPLATE_HEADER + 4 * number)
-            registers[term[0]] += constants[term[1]] * registers[term[2]] * registers[term[3]]
+            total, target = total if term[0] == target else zero(values), term[0]
+            total += constants[term[1]] * registers[term[2]] * registers[term[3]]
+            registers[target] = total
 
 
 @helper
