@@ -10,7 +10,6 @@ import torch
 from qgnn.data import by_member, unpack
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.internals.of_lightning import record_hyperparameters
-from qgnn.internals.of_torch import all_parameters
 from qgnn.models.derivatives.surrogate import check_surrogate, surrogate_losses
 from qgnn.models.raw_rows import predict
 from qgnn.models.stages import Parameters, part
@@ -73,13 +72,7 @@ class QuantumModel(CheckpointedModel):
 
     def outputs(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """``predict_members`` as a task takes it: (members, samples, outputs)."""
-        kind = type(self)
-        if kind.predict_members is QuantumModel.predict_members and kind.evaluate is QuantumModel.evaluate:
-            outputs = self.run_stages(
-                all_parameters(self), inputs, rows, self._present_noise(), self.circuit.sampler
-            )
-        else:
-            outputs = torch.atleast_3d(self.predict_members(inputs, rows))
+        outputs = self._member_outputs(inputs, rows)
         if outputs.shape[2] != self.task.n_outputs:
             raise InputError(
                 f"{self.task.name} needs {self.task.n_outputs} outputs a sample; "

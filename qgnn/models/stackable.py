@@ -71,18 +71,17 @@ class StackableModel(pl.LightningModule):
 
     def forward(self, inputs: Any) -> torch.Tensor:
         """(samples,) or (samples, outputs): logits, or scaled targets. A stack's have a member axis first."""
+        return self._member_outputs(inputs).squeeze(2 if self.stacked else (0, 2))
+
+    def _member_outputs(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
+        """``predict_members`` as (members, samples, outputs)."""
         kind = type(self)
-        if (
-            kind.evaluate is StackableModel.evaluate
-            and kind.predict_members is StackableModel.predict_members
-        ):
-            # One view in place of two, each of which costs as much as a few samples.
-            outputs = self.run_stages(
-                all_parameters(self), inputs, None, self._present_noise(), self.circuit.sampler
-            )
-            return outputs.squeeze(2 if self.stacked else (0, 2))
-        predictions = self.predict_members(inputs)
-        return predictions if self.stacked else predictions.squeeze(0)
+        if (kind.evaluate, kind.predict_members) != (StackableModel.evaluate, StackableModel.predict_members):
+            return torch.atleast_3d(self.predict_members(inputs, rows))
+        # This saves two views, each of which costs as much as a few samples.
+        return self.run_stages(
+            all_parameters(self), inputs, rows, self._present_noise(), self.circuit.sampler
+        )
 
     def predict_members(self, inputs: Any, rows: np.ndarray | None = None) -> torch.Tensor:
         """(members, samples). Member m sees the inputs ``rows[m]``, or all of them."""
