@@ -16,7 +16,7 @@ data:
     batch_size: 16
 optimizer:
   class_path: torch.optim.Adam
-  init_args: {lr: 0.03}
+  init_args: {lr: 0.03, fused: true}
 trainer:
   max_epochs: 100
   gradient_clip_val: 1.0

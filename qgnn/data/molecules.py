@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -61,23 +62,25 @@ class Molecules:
                 f"expected molecules made by datamodules.featurize; got a {type(graphs).__name__}"
                 + (" with other features" if fields else "")
             )
-        atoms = x.numpy(force=True).astype(np.int64, copy=False)
-        atom_starts = fields["ptr"].numpy(force=True) if "ptr" in fields else np.array([0, len(atoms)])
-        ends = fields["edge_index"].numpy(force=True)
-        owners = atom_starts.searchsorted(ends[0], "right") - 1
+        atoms = x.cpu().numpy().astype(np.int64, copy=False)
+        atom_starts = fields["ptr"].cpu().numpy() if "ptr" in fields else np.array([0, len(atoms)])
+        ends = fields["edge_index"].cpu().numpy()
+        owners = atom_starts[1:].searchsorted(ends[0], "right")
         bonds = np.empty((len(owners), 3), np.int64)
-        bonds[:, 0] = fields["edge_type"].numpy(force=True)
+        bonds[:, 0] = fields["edge_type"].cpu().numpy()
         np.subtract(ends, atom_starts.take(owners), out=bonds.T[1:])
         smiles = np.empty(len(atom_starts) - 1, dtype=object)
         smiles[:] = fields.get("smiles", "")
-        charge, charges = fields.get("charge"), np.full(len(atoms), UNKNOWN_CHARGE)
+        charge = fields.get("charge")
         # A user's own field of this name may hold partial charges, or the molecule's.
         if (
             isinstance(charge, torch.Tensor)
-            and charge.shape == x.shape[:1]
+            and charge.shape == (len(atoms),)
             and not charge.is_floating_point()
         ):
-            charges[:] = charge.numpy(force=True)
+            charges = charge.cpu().numpy().astype(np.int64, copy=False)
+        else:
+            charges = np.full(len(atoms), UNKNOWN_CHARGE)
         bond_starts = owners.searchsorted(np.arange(len(atom_starts)))
         return cls(atoms, bonds, atom_starts, bond_starts, smiles, charges)
 
@@ -109,8 +112,6 @@ class Molecules:
 
     def collate(self, targets: torch.Tensor | None = None) -> Batch:
         """The ``Batch`` that PyG's ``Batch.from_data_list`` would give."""
-        from torch_geometric.data import Batch
-
         count = len(self)
         offsets = self.atom_starts[:-1].repeat(self.bond_starts[1:] - self.bond_starts[:-1])
         atom_starts, bond_starts = torch.from_numpy(self.atom_starts), torch.from_numpy(self.bond_starts)
@@ -124,15 +125,21 @@ class Molecules:
         }
         if targets is not None:
             fields["y"] = (targets, each, unshifted)
-        batch = Batch(
-            **{name: field[0] for name, field in fields.items()},
-            batch=torch.from_numpy(np.arange(count).repeat(self.sizes)),
-            ptr=atom_starts,
-        )
+        batch = copy.copy(_empty_batch())
+        batch.update({name: field[0] for name, field in fields.items()})
+        batch.batch, batch.ptr = torch.from_numpy(np.arange(count).repeat(self.sizes)), atom_starts
         batch._num_graphs = count
         batch._slice_dict = {name: field[1] for name, field in fields.items()}
         batch._inc_dict = {name: field[2] for name, field in fields.items()}
         return batch
+
+
+@cache
+def _empty_batch() -> Batch:
+    """To copy, since PyG's constructor inspects signatures for longer than a batch takes to simulate."""
+    from torch_geometric.data import Batch
+
+    return Batch()
 
 
 @cache

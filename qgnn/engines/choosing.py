@@ -18,8 +18,8 @@ from qgnn.noise.locations import CircuitChannels
 from qgnn.noise.stack import NoiseForm
 
 PAULI, STATEVECTOR = PauliEngine(), StatevectorEngine()
-# A statevector's call has more round it, so it must save this much a job.
-_LEAST_SAVING = 8e-6
+# A statevector's call has more round it, so it must save this much a job, or more if the job is alone.
+_LEAST_SAVING, _LEAST_SAVING_ALONE = 8e-6, 1e-3
 _SLOW_SECONDS = 60
 _ADVICE = "trajectories=N (model.trajectories in a config) samples the noise instead"
 
@@ -34,32 +34,37 @@ class Choice(NamedTuple):
 class Prepared:
     """A circuit that is ready for any weights, features and rates of its form.
 
+    Args:
+        is_shared: by the samples of a call. If each has its own, as molecules do, the Pauli engine still
+            runs them all at once, while a statevector needs a call for each.
+
     Attributes:
         usual: for every member, unless ``noiseless`` has a better choice for those without noise.
     """
 
-    def __init__(self, circuit: Circuit, form: NoiseForm, channels: CircuitChannels | None) -> None:
+    def __init__(
+        self, circuit: Circuit, form: NoiseForm, channels: CircuitChannels | None, is_shared: bool
+    ) -> None:
         self.channels, self._circuit, self._form, self._has_warned = channels, circuit, form, False
+        self._least_saving = _LEAST_SAVING if is_shared else _LEAST_SAVING_ALONE
+        self._least_seconds = VectorPlan.least_seconds(circuit.width) + self._least_saving
         self.usual = self._usual()
         self.nbytes = self.usual.plan.nbytes + (500 * len(channels.keys) if channels else 0)
         self.seconds, self.is_pauli = self.usual.plan.seconds, self.usual.engine is PAULI
 
     @cached_property
     def noiseless(self) -> Choice:
-        if (
-            self.usual.engine is PAULI
-            and self.seconds > VectorPlan.least_seconds(self._circuit.width) + _LEAST_SAVING
-        ):
+        if self.is_pauli and self.seconds > self._least_seconds:
             return self._cheaper(self.usual, self._vector()) or self.usual
         return self.usual
 
     def warn_if_slow(self, seconds: float) -> None:
         if seconds > _SLOW_SECONDS and not self._has_warned:
             self._has_warned = True
-            advice = f"; {_ADVICE}" if self.usual.engine is PAULI and self._is_noisy else ""
+            advice = f"; {_ADVICE}" if self.is_pauli and self._is_noisy else ""
             logger.warning("A step of this circuit will take about %.0f minutes%s", seconds / 60, advice)
 
-    @property
+    @cached_property
     def _is_noisy(self) -> bool:
         is_separate = self._form.structure.is_separate  # Its readout errors may need their slopes.
         return any(
@@ -80,9 +85,8 @@ class Prepared:
                 return Choice(STATEVECTOR, STATEVECTOR.prepare(circuit, form))
             except UnfitError as error:
                 raise InputError(f"trajectories cannot run a circuit with {error}") from None
-        least = VectorPlan.least_seconds(circuit.width) + _LEAST_SAVING
-        exact = self._exact(least)
-        if exact and exact.plan.seconds < least:
+        exact = self._exact(self._least_seconds)
+        if exact and exact.plan.seconds < self._least_seconds:
             return exact
         vector = None if self._is_noisy else self._vector()
         if vector:
@@ -104,8 +108,7 @@ class Prepared:
             return Choice(STATEVECTOR, STATEVECTOR.prepare(self._circuit, self._form))
         return None
 
-    @staticmethod
-    def _cheaper(exact: Choice | None, vector: Choice | None) -> Choice | None:
+    def _cheaper(self, exact: Choice | None, vector: Choice | None) -> Choice | None:
         if exact and vector:
-            return vector if vector.plan.seconds + _LEAST_SAVING < exact.plan.seconds else exact
+            return vector if vector.plan.seconds + self._least_saving < exact.plan.seconds else exact
         return exact or vector

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ import torch
 from qgnn.engines.choosing import PAULI, Choice, Prepared
 from qgnn.engines.circuit import Circuit, Location, Operation, Piece
 from qgnn.engines.interface import Rates
-from qgnn.engines.tensors import with_linear
+from qgnn.engines.tensors import rows_or_all, with_linear
 from qgnn.noise.locations import ChannelKey, CircuitChannels, Site, entries_for
 from qgnn.noise.stack import NoiseForm, StackNoise
 
@@ -35,11 +34,11 @@ class Probed(NamedTuple):
     noise: StackNoise
 
 
-def prepare(circuit: Circuit, form: NoiseForm, must_match: bool = True) -> Prepared:
+def prepare(circuit: Circuit, form: NoiseForm, must_match: bool = True, is_shared: bool = True) -> Prepared:
     channels = None
     if form.structure.hardware or form.structure.is_separate:
         circuit, channels = with_own_channels(circuit, form, must_match)
-    return Prepared(circuit, channels.form if channels else form, channels)
+    return Prepared(circuit, channels.form if channels else form, channels, is_shared)
 
 
 def run(
@@ -73,7 +72,7 @@ def run(
     by_member = seconds > _SECONDS_WORTH_A_CALL and slowest.seconds > _SECONDS_WORTH_A_CHOICE
     by_member = by_member and _has_noiseless(noise) and slowest.noiseless is not slowest.usual
     if by_member or (len(circuits) > 1 and not all(map(attrgetter("is_pauli"), circuits))):
-        rows = np.broadcast_to(np.arange(shape[1]), shape) if rows is None else rows
+        rows = rows_or_all(rows, *shape)
         calls = _calls(circuits, rows, noise, by_member)
         return with_linear(_run_apart(calls, circuits, rows, noise, rates, weights, features), linear)
     return _run_together(
@@ -103,25 +102,28 @@ def _run_together(
     *tensors: Any,
 ) -> torch.Tensor:
     if circuits[0].channels:
-        rates = own_rates(circuits, np.arange(len(tensors[1]))[None] if rows is None else rows, noise, rates)
+        rates = own_rates(circuits, rows_or_all(rows, 1, len(tensors[1])), noise, rates)
     return choices[0].engine.run([choice.plan for choice in choices], rows, rates, *tensors)
 
 
 def _calls(
     circuits: Sequence[Prepared], rows: np.ndarray, noise: StackNoise, by_member: bool
-) -> dict[Choice | None, list[int]]:
+) -> dict[Choice | None, np.ndarray]:
     """The jobs of each statevector plan, and under None all those of the Pauli engine."""
-    calls = defaultdict(list)
-    is_off = [by_member and noise.noises[variant].is_off for variant in noise.variants]
-    for job, ((member, _), row) in enumerate(np.ndenumerate(rows)):
-        circuit = circuits[row if len(circuits) > 1 else 0]
-        choice = circuit.noiseless if is_off[member] else circuit.usual
-        calls[None if choice.engine is PAULI else choice].append(job)
-    return calls
+    is_off = np.array([by_member and noise.noises[variant].is_off for variant in noise.variants])
+    kinds, of_job = np.unique(2 * rows * (len(circuits) > 1) + is_off[:, None], return_inverse=True)
+    numbers: dict[Choice | None, int] = {}
+    calls = np.empty(len(kinds), np.int64)
+    for place, kind in enumerate(kinds.tolist()):
+        choice = circuits[kind // 2].noiseless if kind % 2 else circuits[kind // 2].usual
+        calls[place] = numbers.setdefault(None if choice.engine is PAULI else choice, len(numbers))
+    order = calls[of_job.ravel()].argsort(kind="stable")
+    ends = np.bincount(calls[of_job.ravel()]).cumsum()
+    return dict(zip(numbers, np.split(order, ends[:-1]), strict=True))
 
 
 def _run_apart(
-    calls: dict[Choice | None, list[int]],
+    calls: dict[Choice | None, np.ndarray],
     circuits: Sequence[Prepared],
     rows: np.ndarray,
     noise: StackNoise,
@@ -132,7 +134,7 @@ def _run_apart(
     """Within a call, each job is a member with one sample."""
     outputs = []
     for choice, jobs in calls.items():
-        members = np.array(jobs) // rows.shape[1]
+        members = jobs // rows.shape[1]
         used, own_rows = np.unique(rows.ravel()[jobs], return_inverse=True)
         own = circuits if len(circuits) == 1 else [circuits[row] for row in (used[:1] if choice else used)]
         choices, own_noise = [choice] if choice else [circuit.usual for circuit in own], noise.select(members)

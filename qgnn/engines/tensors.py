@@ -15,6 +15,11 @@ def needs_torch_executor(tensor: torch.Tensor) -> bool:
     return not tensor.is_cpu or is_transformed()
 
 
+def rows_or_all(rows: np.ndarray | None, members: int, count: int) -> np.ndarray:
+    """(members, samples). None gives every member all ``count`` rows."""
+    return np.arange(count)[None].repeat(members, 0) if rows is None else rows
+
+
 def entries_of(entries: Columns | np.ndarray, features: torch.Tensor) -> torch.Tensor:
     """The complex array of each row of the features."""
     if isinstance(entries, np.ndarray):

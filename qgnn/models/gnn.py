@@ -11,6 +11,7 @@ from qgnn.compiler.placement import Placed
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules, Samples, Split
 from qgnn.data.molecules import UNKNOWN_CHARGE, element_symbols
+from qgnn.engines.tensors import rows_or_all
 from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.models.base import Parameters, QuantumModel, part
 from qgnn.models.molecules import atom_order
@@ -201,8 +202,9 @@ class QuantumGNN(QuantumModel):
             problems[molecules.owner_of(atom)] = (
                 "has no formal charges; make it anew with datamodules.featurize"
             )
+        most = self._most_atoms
         for index, size in enumerate(molecules.sizes.tolist()):
-            if 1 <= size <= self._most_atoms:
+            if 1 <= size <= most:
                 continue
             limit = "the local readout's limit" if self.hparams["readout"] == "local" else "model.n_qubits"
             problems[index] = f"has {size} heavy atoms, and {limit} is {self._most_atoms}"
@@ -210,9 +212,9 @@ class QuantumGNN(QuantumModel):
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
         molecules = _molecules(inputs)
-        for index, problem in enumerate(self.problems(molecules)):
-            if not problem:
-                continue
+        problems = self.problems(molecules)
+        if problem := next(filter(None, problems), None):
+            index = problems.index(problem)
             if origin and not self.is_pooled and molecules.sizes[index] > self._most_atoms:
                 problem += (
                     "; model.readout=pooled takes any size, and "
@@ -228,20 +230,20 @@ class QuantumGNN(QuantumModel):
     ) -> torch.Tensor:
         molecules, members = _molecules(inputs), len(noise.variants)
         self.check_fits(molecules)
-        if rows is None:
-            rows = np.arange(len(molecules))[None].repeat(members, 0)
-        if not rows.size:
-            return parameters["readout.bias0"].new_empty(*rows.shape, self.task.n_outputs)
+        count = len(molecules) if rows is None else rows.shape[1]
+        if not count:
+            return parameters["readout.bias0"].new_empty(members, 0, self.task.n_outputs)
         # All probabilities of a large batch on many wires would not fit in memory, nor all its atoms' units.
         step = max(1, _OUTPUTS_AT_ONCE // members // self._numbers_a_sample(molecules))
-        if rows.shape[1] > step:
-            parts = []
-            for start in range(0, rows.shape[1], step):
+        if count > step:
+            parts, rows = [], rows_or_all(rows, members, count)
+            for start in range(0, count, step):
                 used, own = np.unique(rows[:, start : start + step], return_inverse=True)
                 parts.append(self.run_stages(parameters, molecules.take(used), own, noise, sampler))
             return torch.cat(parts, 1)
         circuit, weights, readout = self.circuit, part(parameters, "circuit."), part(parameters, "readout.")
         if isinstance(circuit, PooledLayer):
+            rows = rows_or_all(rows, members, count)
             slots = Slots.of(molecules, rows)
             vectors = circuit.evaluate_atoms(weights, molecules, rows, slots, noise, sampler)
             return self.readout(

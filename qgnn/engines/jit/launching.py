@@ -17,12 +17,12 @@ _RETAINED_BYTES = 512e6
 _local = threading.local()
 # Not every threading layer of Numba takes two callers. Whoever cannot get this lock runs on their own thread.
 _thread_pool = threading.Lock()
-_pool_has_run = threading.Event()
+_pool_has_run = False
 
 
 def _give_up_inherited_pool() -> None:
     """Threads do not survive a fork, and OpenMP cannot start them again."""
-    if _pool_has_run.is_set():
+    if _pool_has_run:
         _thread_pool.acquire(blocking=False)
 
 
@@ -43,11 +43,12 @@ def lanes_and_threads(lanes: int, lane_bytes: int, thread_bytes: int = 0) -> tup
 
 def launch(kernel: ModuleType, dtype: np.dtype, size: int, lanes: int, threads: int, work: tuple) -> None:
     """Calls the kernel with memory for ``size`` numbers a lane, and with a ticket before the work."""
+    global _pool_has_run
     arguments, size = ((0,) * lanes, (np.zeros(1, np.intp), *work)), size * lanes * dtype.itemsize
     if threads > 1 and _thread_pool.acquire(blocking=False):
         allowed = torch.get_num_threads()
         try:
-            _pool_has_run.set()
+            _pool_has_run = True
             kernel.run_in_threads(_memory(threads, size).view(dtype), *arguments)
         finally:
             _thread_pool.release()

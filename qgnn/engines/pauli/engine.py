@@ -76,21 +76,11 @@ class PauliEngine:
             (plan,) = plans
             derived = [_in_pauli_basis(item, entries_of(item.entries, features)) for item in plan.varying]
             features = torch.cat([features, *derived], 1)
-        if rows is None and len(plans) == 1 and rates.rows.shape[1] == 1:
-            jobs = _jobs_on_every_row(plans[0].program, features.shape[0], rates.rows.tobytes())
-        else:
-            rows = np.arange(len(features))[None].repeat(len(rates.rows), 0) if rows is None else rows
-            jobs = Jobs([plan.program for plan in plans], rows, rates.rows)
+        jobs = Jobs([plan.program for plan in plans], features.shape[0] if rows is None else rows, rates.rows)
         is_single = rates.dtype == np.float32 and isinstance(rates.table, np.ndarray)
         return simulate(
             jobs, rates.table.astype(np.float32) if is_single else rates.table, weights, features, linear
         )
-
-
-@lru_cache(maxsize=4)
-def _jobs_on_every_row(program: Program, count: int, variants: bytes) -> Jobs:
-    members = np.frombuffer(variants, np.int64)[:, None]
-    return Jobs([program], np.arange(count)[None].repeat(len(members), 0), members)
 
 
 def _fused(

@@ -94,7 +94,7 @@ class Composer:
         else:
             measurement = Probabilities(n_qubits, LETTERS.index(letter))
         circuit = Circuit(pieces, width, measurement, self._circuit_size + len(elements))
-        return engines.prepare(circuit, noise.form, must_match=False)
+        return engines.prepare(circuit, noise.form, must_match=False, is_shared=False)
 
     def _pieces(self, atom_bytes: bytes, bond_bytes: bytes, noise: StackNoise) -> list[Piece]:
         atoms, bonds = list(_ATOM.iter_unpack(atom_bytes)), list(_BOND.iter_unpack(bond_bytes))

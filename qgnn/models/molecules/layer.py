@@ -13,6 +13,7 @@ from qgnn.compiler.backends import backend_for
 from qgnn.compiler.placement import Target
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
+from qgnn.engines.tensors import rows_or_all
 from qgnn.layer import NoisyTorchLayer
 from qgnn.models.molecules.blocks import BOND_BLOCKS, Architecture, atom_block, encode
 from qgnn.models.molecules.composer import Composer, composer_for
@@ -43,7 +44,7 @@ class MoleculeLayer(NoisyTorchLayer):
         self,
         weights: Mapping[str, torch.Tensor],
         molecules: Molecules,
-        rows: np.ndarray,
+        rows: np.ndarray | None,
         noise: StackNoise,
         sampler: ShotSampler | None,
         pooling: torch.Tensor | None,
@@ -64,7 +65,7 @@ class MoleculeLayer(NoisyTorchLayer):
             features = torch.empty(len(plans), 0, dtype=torch.float64, device=parts[0].device)
             results = engines.run(plans, rows, noise, parts, features, linear)
             return sampler.frequencies(results) if sampler else results
-        outputs = []
+        outputs, rows = [], rows_or_all(rows, len(noise.variants), len(molecules))
         pooling = None if pooling is None else pooling.reshape(len(rows), -1)
         for (member, _), row in np.ndenumerate(rows):
             atoms, bonds, *_ = molecules.arrays(row)
@@ -84,7 +85,7 @@ class MoleculeLayer(NoisyTorchLayer):
         self,
         weights: Mapping[str, torch.Tensor],
         molecules: Molecules,
-        rows: np.ndarray,
+        rows: np.ndarray | None,
         noise: StackNoise,
         pooling: torch.Tensor,
     ) -> torch.Tensor:

@@ -96,15 +96,13 @@ class _Pass:
             )
             factors = np.ones((*jobs.shape, 1))
         by_job = by_job.reshape(*jobs.shape, self._width)
-        parts = [factors.mT @ by_job[..., :count]]
+        joined, parts, first = (factors.mT @ by_job[..., :count])[:, 0].real, [], 0
+        for shape in self._shapes[: len(self._shapes) - len(self._linear)]:
+            parts.append(joined[:, first : (first := first + math.prod(shape) // len(joined))])
         if self._linear:
-            parts += [seeds.mT @ self._outputs, seeds.sum(1, keepdims=True)]
-        joined, first = np.concatenate(parts, 2)[:, 0].real, 0
+            parts += [(seeds.mT @ self._outputs).real, np.add.reduce(seeds, 1).real]
         gradients: list[torch.Tensor | None] = [None, None]
-        for shape in self._shapes:
-            last = first + math.prod(shape) // len(joined)
-            gradients.append(torch.from_numpy(joined[:, first:last].reshape(shape)))
-            first = last
+        gradients += map(torch.from_numpy, map(np.ndarray.reshape, parts, self._shapes))
         if self._of_rates:
             gradients[0] = self._summed(factors * slopes.reshape(*jobs.shape, -1), VARIANT, self._values[2])
         if self._of_features:

@@ -1,10 +1,12 @@
 """What one call of the simulator runs."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from qgnn.engines.pauli.planning.program import Program
+from qgnn.engines.tensors import rows_or_all
 
 WEIGHTS, FEATURES, VARIANT, PROGRAM = range(4)
 
@@ -14,26 +16,36 @@ class Jobs:
 
     Args:
         programs: one, or one for each row of the features, with equal numbers of outputs.
-        rows: (members, samples), each job's row of the features.
+        rows: (members, samples), each job's row of the features; or their number, if every member has all.
         variants: (members, samples or 1), each job's row of the rates.
+
+    Attributes:
+        addresses: each program's row begins with those of its plan, its instances and its sources.
+        sizes: the most numbers that a lane needs without gradients and with them, then a sliced job's states.
     """
 
-    def __init__(
-        self,
-        programs: Sequence[Program],
-        rows: np.ndarray,
-        variants: np.ndarray,
-    ) -> None:
-        self.programs = programs
-        self.shape = rows.shape
-        table = np.empty((*rows.shape, 4), np.int64)
-        table[..., WEIGHTS] = np.arange(len(rows))[:, None]
-        table[..., FEATURES] = rows
-        table[..., VARIANT] = variants
-        table[..., PROGRAM] = rows if len(programs) > 1 else 0
-        self.table = table.reshape(-1, 4)
-        needs = np.frombuffer(b"".join([program.needs for program in programs]), np.int64).reshape(-1, 7)
-        self.addresses = needs[:, :3].copy()
-        # Numbers a lane without gradients and with them, then those of the states of a plan in stages.
-        self.sizes = needs[:, 3:].max(0).tolist()
-        self.outputs = programs[0].outputs
+    def __init__(self, programs: Sequence[Program], rows: np.ndarray | int, variants: np.ndarray) -> None:
+        self.programs, self.outputs, are_many = programs, programs[0].outputs, len(programs) > 1
+        if isinstance(rows, np.ndarray):
+            table = _table(rows, variants, are_many)
+        else:
+            table = _table_of_every_row(rows, variants.tobytes(), len(variants), are_many)
+        self.shape, self.table = table.shape[:2], table.reshape(-1, 4)
+        needs = bytearray().join([program.needs for program in programs])
+        self.addresses = np.ndarray((len(programs), 7), np.int64, needs)
+        self.sizes = np.maximum.reduce(self.addresses).tolist()[3:]
+
+
+def _table(rows: np.ndarray, variants: np.ndarray, are_many: bool) -> np.ndarray:
+    table = np.empty((*rows.shape, 4), np.int64)
+    table[..., WEIGHTS] = np.arange(len(rows))[:, None]
+    table[..., FEATURES] = rows
+    table[..., VARIANT] = variants
+    table[..., PROGRAM] = rows if are_many else 0
+    return table
+
+
+@lru_cache(maxsize=4)
+def _table_of_every_row(count: int, variants: bytes, members: int, are_many: bool) -> np.ndarray:
+    rows = rows_or_all(None, members, count)
+    return _table(rows, np.frombuffer(variants, np.int64).reshape(members, -1), are_many)
