@@ -7,9 +7,10 @@ from qgnn.engines.statevector import plan
 @pytest.fixture
 def statevector(mocker):
     """Makes every circuit without noise take the statevector, and gives a spy on its calls."""
-    mocker.patch.object(choosing, "_LEAST_SAVING", -1.0)
-    mocker.patch.object(memory, "_cache", {})
-    return mocker.spy(choosing.STATEVECTOR, "run")
+    mocker.patch.multiple(choosing, _LEAST_SAVING=-1.0, _LEAST_SAVING_ALONE=-1.0)
+    memory.cached.cache_clear()
+    yield mocker.spy(choosing.STATEVECTOR, "run")
+    memory.cached.cache_clear()
 
 
 @pytest.fixture

@@ -186,3 +186,10 @@ def test_a_circuit_that_is_too_large_names_the_setting():
     with pytest.raises(InputError, match="GB") as refusal:
         layer_of(entangling(40), 40, {"weights": (6, 40, 3)}, None)(samples(1, 40))
     assert "trajectories" not in str(refusal.value)
+
+
+def test_small_molecules_without_noise_share_one_call(mocker):
+    spy = mocker.spy(choosing.STATEVECTOR, "prepare")
+    cages = batch_of("C12C3C4C1C5C2C3C45", "C1C2C3CC4C1C2C34")
+    qgnn.QuantumGNN(bond_block="symmetric", readout="mlp", seed=3)(cages).sum().backward()
+    assert not spy.called
