@@ -108,6 +108,29 @@ def times(typing: Any, number: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def address_at(typing: Any, pointer: Any) -> Any:
+    """The int64 that begins here."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.bitcast(args[0], ir.IntType(64).as_pointer()), align=4)
+
+    return types.int64(pointer), emit
+
+
+@intrinsic
+def call(typing: Any, address: Any, pointers: Any) -> Any:
+    """Runs the machine code at an address on a tuple of pointers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, pointers), emit
+
+
+@intrinsic
 def take_ticket(typing: Any, counter: Any) -> Any:
     """``counter[0]++``, atomically, by which threads share out work."""
 

@@ -31,8 +31,9 @@ SLICE_LANES = 8
 # A template's header.
 ANGLES, PLAIN_INPUTS, REGISTERS, CONSTANTS, RATES, TERMS, ENTRIES, CONSTANT_TERMS, TEMPLATE_HEADER = range(9)
 
-# An instance.
-TEMPLATE_ADDRESS, NUMBERS_ADDRESS, FIRST_REGISTER, FIRST_CONSTANT, FIRST_SOURCE, INSTANCE_SIZE = range(6)
+# An instance. BUILD and UNBUILD are the addresses of machine code that replaces its terms, or 0.
+TEMPLATE_ADDRESS, NUMBERS_ADDRESS, FIRST_REGISTER, FIRST_CONSTANT, FIRST_SOURCE = range(5)
+BUILD, UNBUILD, INSTANCE_SIZE = range(5, 8)
 
 # A plan's header. Sizes count numbers a lane, the registers included.
 INSTANCES, STEPS, STAGES, OUTPUTS, ALL_REGISTERS, ALL_CONSTANTS, KEPT_SIZE, BRIEF_SIZE, PLAN_HEADER = range(9)
@@ -46,7 +47,9 @@ AFTER, STAGE_SIZE = BEFORE + VIEW_SIZE, BEFORE + 2 * VIEW_SIZE
 
 # A step. A brief address follows its kept one. A_DENSE is A's size if it is a tensor, 0 if it is a block.
 A_KEPT, A_BRIEF, B_KEPT, B_BRIEF, C_KEPT, C_BRIEF, A_DENSE, A_ENTRIES, I_SIZE, J_SIZE = range(10)
-OFFSETS, ROW_PANELS, COLUMN_PANELS, TABLES_END, STEP_SIZE = range(10, 15)
+OFFSETS, ROW_PANELS, COLUMN_PANELS, TABLES_END = range(10, 14)
+# Likewise for its panels. Each is one int64.
+FORWARD, BACKWARD, STEP_SIZE = range(14, 20, 2)
 
 # A panel, and each of its COUNT terms. ADDING says that an earlier panel has begun its lines.
 COUNT, ADDING, LINE, TWIN_LINE, PANEL_HEADER = range(5)

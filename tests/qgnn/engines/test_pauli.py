@@ -15,9 +15,10 @@ from qgnn.engines.jit.sines import room_for, to_cosines_and_sines
 from qgnn.engines.pauli.fusing.blocks import fuse
 from qgnn.engines.pauli.fusing.primitives import Noisy, Transfer, preparation
 from qgnn.engines.pauli.planning.program import Program
-from qgnn.engines.pauli.running import execute
+from qgnn.engines.pauli.running import execute, unrolling
 from qgnn.engines.pauli.running.execute import simulate
 from qgnn.engines.pauli.running.jobs import Jobs
+from qgnn.engines.pauli.running.numba_executor import run_jobs
 from qgnn.noise.maps import PAULIS
 from qgnn.noise.patterns import UNIT, Entries, Pattern
 from tests.oracle import assert_same
@@ -112,6 +113,29 @@ def test_random_networks_in_one_batch(seed, staged, threads, monkeypatch):
         assert_same(simulate(jobs, rates, [weights], features), outputs, 0)
     monkeypatch.setattr(execute, "needs_torch_executor", lambda tensor: True)
     assert_same(simulate(jobs, rates, [weights], features), outputs, 1e-11)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_unrolled_plan_gives_what_its_tables_do(seed, threads, monkeypatch, mocker):
+    rng, wires = np.random.default_rng(seed), 1 + seed % 5
+    dtype, tolerance = (np.float32, 1e-4) if seed % 4 == 3 else (np.float64, 1e-12)
+    words = rng.choice([0, 1, 2, 3], (1 + seed % 3, wires)).astype(np.int8)
+    blocks = fuse([*map(preparation, range(wires)), *random_primitives(rng, wires)])
+    jobs = Jobs([Program(blocks, np.arange(wires), words)], 50, np.arange(VARIANTS)[:, None])
+    weights, features = rng.normal(size=(VARIANTS, 3)), rng.normal(size=(50, 2))
+    rates, seeds = rng.uniform(-0.7, 0.7, (VARIANTS, RATES)).astype(dtype), rng.normal(size=(150, len(words)))
+    expected = run_jobs(jobs, weights, features, rates, True, seeds, 5, True)
+
+    monkeypatch.setattr(unrolling, "_WORK_AN_ENTRY", 0)
+    monkeypatch.setattr(unrolling, "_REGISTERS", [22, 10, 3][seed % 3])
+    spy = mocker.spy(unrolling, "MachineCode")
+    for got, wanted in zip(
+        run_jobs(jobs, weights, features, rates, True, seeds, 5, True), expected, strict=True
+    ):
+        np.testing.assert_allclose(got, wanted, rtol=tolerance, atol=tolerance)
+    outputs, _, _ = run_jobs(jobs, weights, features, rates, True, None, 0, False)
+    np.testing.assert_allclose(outputs, expected[0], rtol=tolerance, atol=tolerance)
+    assert spy.call_count == 1
 
 
 def chain(wires):

@@ -123,6 +123,8 @@ def _empty_plan(instances: np.ndarray, steps: int, outputs: int, tables: float) 
     code = np.empty(layout.PLAN_HEADER + steps * layout.STEP_SIZE + outputs + int(tables), np.int32)
     code[layout.INSTANCES], code[layout.OUTPUTS] = len(instances), outputs
     code[layout.STEPS], code[layout.STAGES] = steps, 0
+    for place in range(steps * layout.STEP_SIZE):
+        code[layout.PLAN_HEADER + place] = 0
     code[layout.ALL_REGISTERS], code[layout.ALL_CONSTANTS] = _place_instances(instances)
     return code
 

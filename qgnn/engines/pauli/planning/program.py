@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
@@ -45,7 +46,7 @@ class Program:
         numbers = {key: number for number, key in enumerate(ordered)}
         self.templates = [distinct[key] for key in numbers]
         self.sources = np.frombuffer(b"".join([key[1] for key in numbers])).reshape(-1, 3)
-        self.instances = np.empty((len(numbers), layout.INSTANCE_SIZE), np.int64)
+        self.instances = np.zeros((len(numbers), layout.INSTANCE_SIZE), np.int64)
         self.instances[:, :2] = [key[0] for key in numbers]
         slots = [wire for own in wires for wire in own]
         chosen, starts = np.array([numbers[key] for key in keys]), np.array([0, *accumulate(map(len, wires))])
@@ -102,14 +103,10 @@ class Program:
     @property
     def multiply_adds(self) -> int:
         """The contraction's cost for one job without gradients; with them it is three times this, or more."""
-        stages = self.code[layout.PLAN_HEADER + self.outputs :][
-            : self.code[layout.STAGES] * layout.STAGE_SIZE
-        ]
-        parts = stages.reshape(-1, layout.STAGE_SIZE)[:, [layout.STAGE_PLAN, layout.SLICES]].tolist()
         return sum(
-            slices * int(step[layout.A_ENTRIES]) * int(step[layout.J_SIZE])
-            for start, slices in parts or [(0, 1)]
-            for step in steps_of(self.code[start:])
+            slices * step.item(layout.A_ENTRIES) * step.item(layout.J_SIZE)
+            for code, slices in _plans_in(self.code)
+            for step in steps_of(code)
         )
 
     def __repr__(self) -> str:
@@ -120,3 +117,24 @@ class Program:
 
 def steps_of(code: np.ndarray) -> np.ndarray:
     return code[layout.PLAN_HEADER :][: code[layout.STEPS] * layout.STEP_SIZE].reshape(-1, layout.STEP_SIZE)
+
+
+def _plans_in(code: np.ndarray) -> list[tuple[np.ndarray, int]]:
+    """Each stage's plan and its number of slices, or a whole plan and 1."""
+    stages = code[layout.PLAN_HEADER + code[layout.OUTPUTS] :][: code[layout.STAGES] * layout.STAGE_SIZE]
+    starts = stages.reshape(-1, layout.STAGE_SIZE)[:, [layout.STAGE_PLAN, layout.SLICES]].tolist()
+    return [(code[start:], slices) for start, slices in starts or [(0, 1)]]
+
+
+def matrix_of(code: np.ndarray, step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where a step's A[i, k] lies in A, or −1 for a zero, and where B[k, 0] lies in B."""
+    width, cursor, end = step[[layout.J_SIZE, layout.COLUMN_PANELS, layout.TABLES_END]].tolist()
+    columns: dict[int, np.ndarray] = defaultdict(lambda: np.full(step[layout.I_SIZE], -1))
+    while cursor < end:
+        panel = code[cursor : cursor + layout.PANEL_HEADER]
+        terms = code[cursor + layout.PANEL_HEADER :][: layout.TERM_SIZE * panel[layout.COUNT]]
+        terms = terms.reshape(-1, layout.TERM_SIZE)
+        for line, entry in ((layout.LINE, layout.ENTRY), (layout.TWIN_LINE, layout.TWIN_ENTRY)):
+            columns[panel[line]][terms[:, layout.PARTNER] // width] = terms[:, entry]
+        cursor += layout.PANEL_HEADER + terms.size
+    return np.stack(list(columns.values()), 1), np.array(list(columns))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qgnn.engines.jit.compiling import helper, inlined
-from qgnn.engines.jit.lanes import after, clear, zero
+from qgnn.engines.jit.lanes import address_at, after, call, clear, zero
 from qgnn.engines.pauli import layout
 
 # This many values of j at a time keep what neighbouring panels share in the first-level cache.
@@ -177,7 +177,11 @@ def contract_all(code: Any, values: Any, count: int, kind: int) -> None:
     for index in range(count):
         step = step_of(code, index)
         a, b = after(values, step[layout.A_KEPT + kind]), after(values, step[layout.B_KEPT + kind])
-        contract(code, step, a, b, after(values, step[layout.C_KEPT + kind]), ())
+        c, routine = after(values, step[layout.C_KEPT + kind]), address_at(after(step, layout.FORWARD))
+        if routine:
+            call(routine, (after(code, step[layout.OFFSETS]), a, b, c))
+        else:
+            contract(code, step, a, b, c, ())
 
 
 @helper
@@ -187,4 +191,8 @@ def contract_all_adjoint(code: Any, values: Any, adjoints: Any) -> None:
         a, b = after(values, step[layout.A_KEPT]), after(values, step[layout.B_KEPT])
         a_bar, b_bar = after(adjoints, step[layout.A_BRIEF]), after(adjoints, step[layout.B_BRIEF])
         clear(a_bar, step[layout.A_DENSE])
-        contract_adjoint(code, step, a, b, after(adjoints, step[layout.C_BRIEF]), (a_bar, b_bar))
+        c_bar, routine = after(adjoints, step[layout.C_BRIEF]), address_at(after(step, layout.BACKWARD))
+        if routine:
+            call(routine, (after(code, step[layout.OFFSETS]), a, b, c_bar, a_bar, b_bar))
+        else:
+            contract_adjoint(code, step, a, b, c_bar, (a_bar, b_bar))

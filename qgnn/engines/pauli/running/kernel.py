@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from qgnn.engines.jit.compiling import entry_point, helper, inlined
-from qgnn.engines.jit.lanes import after, as_lanes, as_numbers, at, clear, take_ticket, times, zero
+from qgnn.engines.jit.lanes import after, as_lanes, as_numbers, at, call, clear, take_ticket, times, zero
 from qgnn.engines.jit.sines import room_for, to_cosines_and_sines
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.running.contraction import contract_all, contract_all_adjoint, step_of
@@ -225,6 +225,9 @@ def _build_blocks(code: Any, instances: Any, all_constants: Any, values: Any) ->
         instance, template = _instance(instances, index)
         registers = after(values, instance[layout.FIRST_REGISTER])
         constants = after(all_constants, instance[layout.FIRST_CONSTANT])
+        if instance[layout.BUILD]:
+            call(instance[layout.BUILD], (constants, registers))
+            continue
         total, target = zero(values), -1
         for number in range(template[layout.TERMS]):
             term = after(template, layout.TEMPLATE_HEADER + 4 * number)
@@ -240,6 +243,9 @@ def _unbuild_blocks(code: Any, instances: Any, all_constants: Any, values: Any, 
         registers = after(values, instance[layout.FIRST_REGISTER])
         bars = after(adjoints, instance[layout.FIRST_REGISTER])
         constants = after(all_constants, instance[layout.FIRST_CONSTANT])
+        if instance[layout.UNBUILD]:
+            call(instance[layout.UNBUILD], (constants, registers, bars))
+            continue
         for number in range(template[layout.TERMS] - 1, -1, -1):
             term = after(template, layout.TEMPLATE_HEADER + 4 * number)
             a, b = term[2], term[3]

@@ -6,6 +6,7 @@ from qgnn.engines.jit import launching
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.running import kernel
 from qgnn.engines.pauli.running.jobs import Jobs
+from qgnn.engines.pauli.running.unrolling import unrolled_for
 
 # Below this much memory traffic, waking a second thread costs more than it saves.
 _NUMBERS_WORTH_THREADS = 10_000
@@ -40,11 +41,13 @@ def run_jobs(
     groups = kernel.group_jobs(jobs.table, jobs.addresses, lanes)
     threads = min(threads, len(groups)) if size * len(groups) > _NUMBERS_WORTH_THREADS else 1
 
+    plans = unrolled_for(jobs, lanes, dtype) or jobs
+
     results = np.promote_types(dtype, np.float64)
     outputs = np.empty((count if want_outputs else 0, jobs.outputs), results)
     gradients = np.zeros((0 if seeds is None else count, differentiated), results)
     slopes = np.zeros((len(gradients) * want_slopes, rates.shape[1]), results)
     seeds = outputs if seeds is None else np.ascontiguousarray(seeds, results)
-    given = groups, jobs.table, jobs.addresses, weights, features, rates, seeds
+    given = groups, jobs.table, plans.addresses, weights, features, rates, seeds
     launching.launch(kernel, dtype, size, lanes, threads, (*given, outputs, gradients, slopes))
     return outputs, gradients, slopes

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,7 +11,7 @@ import torch
 
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.fusing.blocks import Template
-from qgnn.engines.pauli.planning.program import Program, steps_of
+from qgnn.engines.pauli.planning.program import Program, matrix_of, steps_of
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS, Jobs
 
 _decoded: WeakKeyDictionary[Program, dict[torch.device, _DecodedProgram]] = WeakKeyDictionary()
@@ -120,20 +119,12 @@ class _DecodedProgram:
 
     @staticmethod
     def _step(code: np.ndarray, step: np.ndarray) -> _Step:
-        width, cursor, end = step[[layout.J_SIZE, layout.COLUMN_PANELS, layout.TABLES_END]].tolist()
-        first = 0 if step[layout.A_DENSE] else step[layout.A_KEPT]
-        columns: dict[int, np.ndarray] = defaultdict(lambda: np.full(step[layout.I_SIZE], -1))
-        while cursor < end:
-            panel = code[cursor : cursor + layout.PANEL_HEADER]
-            terms = code[cursor + layout.PANEL_HEADER :][: layout.TERM_SIZE * panel[layout.COUNT]]
-            terms = terms.reshape(-1, layout.TERM_SIZE)
-            for line, entry in ((layout.LINE, layout.ENTRY), (layout.TWIN_LINE, layout.TWIN_ENTRY)):
-                columns[panel[line]][terms[:, layout.PARTNER] // width] = first + terms[:, entry]
-            cursor += layout.PANEL_HEADER + terms.size
-        places, lines = np.stack(list(columns.values()), 1), np.array(list(columns))
-        offsets = code[step[layout.OFFSETS] :][:width]
+        (places, lines), first = matrix_of(code, step), 0 if step[layout.A_DENSE] else step[layout.A_KEPT]
+        offsets = code[step[layout.OFFSETS] :][: step[layout.J_SIZE]]
         a, b, c = step[[layout.A_KEPT, layout.B_KEPT, layout.C_KEPT]].tolist()
-        return _Step(a, b, c, _indices(places), torch.tensor(places >= 0), _indices(lines), _indices(offsets))
+        return _Step(
+            a, b, c, _indices(first + places), torch.tensor(places >= 0), _indices(lines), _indices(offsets)
+        )
 
     def __call__(self, values: torch.Tensor, rates: torch.Tensor) -> torch.Tensor:
         registers = torch.cat([build(values, rates) for build in self.builders], 1)
