@@ -7,7 +7,9 @@ from typing import Any
 
 import pennylane as qml
 from pennylane.devices import DefaultMixed, ExecutionConfig
+from pennylane.devices.default_mixed import DEFAULT_MIXED_GATES, stopping_condition
 from pennylane.devices.modifiers import simulator_tracking, single_tape_support
+from pennylane.devices.preprocess import decompose
 from pennylane.devices.qubit.sampling import jax_random_split
 from pennylane.devices.qubit_mixed import get_final_state
 from pennylane.math import Interface
@@ -16,7 +18,7 @@ from pennylane.tape import QuantumScript
 from qgnn.compiler.lowering import UnsupportedError
 from qgnn.compiler.pennylane_backend import double_precision
 from qgnn.device.measuring import is_local, measure_state, needs_few_words, sample_state, wires_needed
-from qgnn.device.simulation import Simulation
+from qgnn.device.simulation import TAKEN_WHOLE, Simulation
 from qgnn.engines.memory import check_memory
 from qgnn.errors import check_number
 from qgnn.noise import Noise
@@ -67,6 +69,14 @@ class MixedDevice(DefaultMixed):
     def _noise(self) -> Noise:
         return Noise(readout_error=self.readout_err)
 
+    def preprocess(self, execution_config: ExecutionConfig | None = None) -> tuple[Any, ExecutionConfig]:
+        """As ``default.mixed``, but leaves whole what the simulator takes whole."""
+        pipeline, config = super().preprocess(execution_config)
+        for step in pipeline:
+            if step.tape_transform is decompose.tape_transform:
+                step.kwargs["stopping_condition"] = _needs_no_decomposing
+        return pipeline, config
+
     def execute(
         self, circuits: Sequence[QuantumScript], execution_config: ExecutionConfig | None = None
     ) -> tuple:
@@ -81,6 +91,9 @@ class MixedDevice(DefaultMixed):
             return self._run_on_simulator(circuit, interface)
         except UnsupportedError as error:
             _log.info("Running on PennyLane's simulator, because of %s", error.what)
+        (circuit,), _ = decompose(
+            circuit, stopping_condition, target_gates=DEFAULT_MIXED_GATES, name=self.name
+        )
         return self._run_on_pennylane(circuit.map_to_standard_wires(), interface)
 
     def _run_on_simulator(self, circuit: QuantumScript, interface: Interface) -> Any:
@@ -127,6 +140,10 @@ class MixedDevice(DefaultMixed):
     def _sample(self, circuit: QuantumScript, state: Any, wires: Sequence[Any]) -> Any:
         key = jax_random_split(self._prng_key)[1]
         return sample_state(circuit, state, wires, self._noise, rng=self._rng, prng_key=key)
+
+
+def _needs_no_decomposing(operation: qml.operation.Operator) -> bool:
+    return type(operation) in TAKEN_WHOLE or stopping_condition(operation)
 
 
 def _packed(results: list[Any]) -> Any:

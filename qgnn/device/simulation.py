@@ -24,6 +24,28 @@ from qgnn.engines.pauli.basis import density_matrix
 from qgnn.noise import Noise
 from qgnn.noise.stack import StackNoise
 
+TAKEN_WHOLE = frozenset(
+    {
+        *(
+            qml.IsingXX,
+            qml.IsingYY,
+            qml.IsingZZ,
+            qml.IsingXY,
+            qml.MultiRZ,
+            qml.PauliRot,
+            qml.U1,
+            qml.U2,
+            qml.U3,
+        ),
+        *(
+            qml.AngleEmbedding,
+            qml.StronglyEntanglingLayers,
+            qml.BasicEntanglerLayers,
+            qml.SimplifiedTwoDesign,
+        ),
+    }
+)
+"""Gates and templates whose decomposition, on every call, would cost more than simulating them."""
 # A dense gate on k wires has 16ᵏ entries in the Pauli basis, and only 4ᵏ as a matrix.
 _WIDEST_DENSE_GATE = 3
 _WIDEST_DENSITY_MATRIX = 10
@@ -97,7 +119,11 @@ def _check_supported(operations: Sequence[Operator], values: Sequence[Any], inte
         if not isinstance(value, float | torch.Tensor | np.ndarray | Number) and not isbox(value):
             raise UnsupportedError(f"a parameter of type {type(value).__name__}")
     for operation in operations:
-        if operation.data and len(operation.wires) > _WIDEST_DENSE_GATE:
+        if (
+            operation.data
+            and len(operation.wires) > _WIDEST_DENSE_GATE
+            and type(operation) not in TAKEN_WHOLE
+        ):
             is_dense = isinstance(operation, Channel) or not takes_angles(operation)
             if is_dense and not isinstance(operation, PREPARATIONS):
                 raise UnsupportedError(f"{operation.name} on more than {_WIDEST_DENSE_GATE} wires")
