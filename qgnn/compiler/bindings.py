@@ -75,6 +75,19 @@ class Bindings:
         pairs = torch.stack([stacked.real, stacked.imag], -1).reshape(-1, 2 * shape.numel())
         return Columns(self._add(pairs) - self._weights, tuple(shape))
 
+    def amplitudes(self, state: Any, name: str) -> np.ndarray | Columns:
+        """As ``entries`` of one vector, but real ones that are a run of the inputs are read in place."""
+        form = self._tracer and self._tracer.form(state)
+        if form and state.ndim == 2 and len(state) == self._batch:
+            first, count = int(form.position[0, 0]) - self._weights, state.shape[1]
+            run = np.add.outer(
+                np.arange(self._batch) * self._inputs, self._weights + first + np.arange(count)
+            )
+            found = [part.numpy(force=True) for part in form]
+            if 0 <= first <= self._inputs - count and all(map(np.all, map(np.equal, found, (run, 1, 0)))):
+                return Columns(first, (1, count), is_real=True)
+        return self.entries([state], 1, name)
+
     def _add(self, columns: torch.Tensor) -> int:
         self.columns.append(columns.to(torch.float64))
         self.values += columns.shape[1]

@@ -22,6 +22,7 @@ class Columns(NamedTuple):
 
     first: int
     shape: tuple[int, ...]
+    is_real: bool = False  # The imaginary parts are then left out.
 
 
 class Start(NamedTuple):

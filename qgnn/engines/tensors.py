@@ -24,6 +24,9 @@ def entries_of(entries: Columns | np.ndarray, features: torch.Tensor) -> torch.T
     """The complex array of each row of the features."""
     if isinstance(entries, np.ndarray):
         return torch.tensor(entries, device=features.device).expand(len(features), *entries.shape)
+    if entries.is_real:
+        numbers = features[:, entries.first : entries.first + math.prod(entries.shape)]
+        return numbers.reshape(-1, *entries.shape).to(torch.complex128)
     pairs = features[:, entries.first :][:, : 2 * math.prod(entries.shape)].reshape(-1, *entries.shape, 2)
     return torch.complex(*pairs.unbind(-1))
 

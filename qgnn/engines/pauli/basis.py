@@ -14,35 +14,29 @@ _TRACES = (PAULIS.real + PAULIS.imag).transpose(0, 2, 1).reshape(4, 4)
 def pauli_vector(operator: torch.Tensor) -> torch.Tensor:
     """Tr(P A) for every word P: (..., 2ᵏ, 2ᵏ) Hermitian → (..., 4ᵏ) real."""
     operator = operator.to(torch.complex128)
-    return _traces(operator.real + operator.imag)
-
-
-def pure_pauli_vector(amplitudes: torch.Tensor) -> torch.Tensor:
-    """``pauli_vector`` of the states with these (..., 2ᵏ) amplitudes."""
-    a, b = amplitudes.real, amplitudes.imag
-    return _traces(torch.stack([a + b, b - a], -1) @ torch.stack([a, b], -2))
-
-
-def _traces(summed: torch.Tensor) -> torch.Tensor:
-    """From Re A + Im A. One is symmetric and one antisymmetric, so each word sees only one of them."""
-    batch, wires = summed.shape[:-2], summed.shape[-1].bit_length() - 1
-    order, signs = (torch.as_tensor(table, device=summed.device) for table in _word_tables(wires))
-    partial = summed.flatten(-2).index_select(-1, order)
+    batch, wires = operator.shape[:-2], operator.shape[-1].bit_length() - 1
+    spread, signs = word_tables(wires)
+    order = torch.as_tensor(np.add.outer(2 * spread, spread).argsort(None), device=operator.device)
+    # Re A is symmetric and Im A antisymmetric, so each word sees only one of them.
+    partial = (operator.real + operator.imag).flatten(-2).index_select(-1, order)
     for left in range(wires, 0, -2):
-        traces = summed.new_tensor(np.kron(_TRACES, _TRACES) if left > 1 else _TRACES)
+        traces = partial.new_tensor(np.kron(_TRACES, _TRACES) if left > 1 else _TRACES)
         if left > 2:
             partial = traces @ partial.reshape(-1, 16, 4 ** (left - 2))
         else:
             partial = partial.reshape(-1, len(traces)) @ traces.T
-    return partial.reshape(*batch, -1) * signs
+    return partial.reshape(*batch, -1) * partial.new_tensor(signs)
 
 
 @lru_cache(maxsize=4)
-def _word_tables(wires: int) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix's entries with each wire's two bits together, and the sign that a word's Ys give."""
-    axes = np.arange(2 * wires).reshape(2, -1).T.ravel()
+def word_tables(wires: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each index with its bits spread to every other place, and the sign that each word's Ys give.
+
+    A matrix's entry (r, c) lies at 2 · spread[r] + spread[c] once each wire's two bits are together.
+    """
+    spread = reduce(np.add.outer, [np.array([0, 4**wire]) for wire in reversed(range(wires))]).ravel()
     ys = reduce(np.add.outer, [np.array([0, 0, 1, 0])] * wires).ravel()
-    return np.arange(4**wires).reshape([2] * 2 * wires).transpose(axes).ravel(), (-1.0) ** ((ys + 1) // 2)
+    return spread, (-1.0) ** ((ys + 1) // 2)
 
 
 def density_matrix(vector: torch.Tensor) -> torch.Tensor:

@@ -14,10 +14,11 @@ from qgnn.engines import circuit as parts
 from qgnn.engines.circuit import Circuit, Columns, Location, Matrices, Piece, Source, State, digit_strings
 from qgnn.engines.interface import Rates
 from qgnn.engines.memory import cached, check_memory
-from qgnn.engines.pauli.basis import pauli_vector, pure_pauli_vector, transfer_tensor
+from qgnn.engines.pauli.basis import pauli_vector, transfer_tensor
 from qgnn.engines.pauli.fusing.blocks import Block, fuse
 from qgnn.engines.pauli.fusing.primitives import Noisy, Primitive, Transfer, Variable, preparation
 from qgnn.engines.pauli.planning.program import Program
+from qgnn.engines.pauli.pure_states import pure_pauli_vector
 from qgnn.engines.pauli.running.execute import simulate
 from qgnn.engines.pauli.running.jobs import Jobs
 from qgnn.engines.tensors import entries_of
