@@ -119,7 +119,7 @@ def is_gate(operation: Operator) -> bool:
 def gate_names(gate: Operator) -> list[str]:
     """The names by which a rule knows it: an inverse or a conditional gate is also the gate itself."""
     is_wrapped = isinstance(gate, qml.ops.Adjoint | qml.ops.Conditional)
-    return [gate.name, *gate_names(gate.base)] if is_wrapped else [gate.name]
+    return [gate.name, *(gate_names(gate.base) if is_wrapped else getattr(gate, "other_names", ()))]
 
 
 def is_gate_name(name: str) -> bool:

@@ -29,6 +29,14 @@ _ROTATIONS = {
     *("RX", "RY", "RZ", "PhaseShift", "U1", "MultiRZ", "PauliRot", "SingleExcitation"),
     *("IsingXX", "IsingYY", "IsingZZ", "IsingXY", "CRX", "CRY", "CRZ", "ControlledPhaseShift"),
 }
+# Each as Rot(φ, θ, ω), times the phase exp(iδ).
+_EULER_ANGLES: dict[type, Callable[..., tuple]] = {
+    qml.Rot: lambda phi, theta, omega: (phi, theta, omega, None),
+    qml.RX: lambda theta: (math.pi / 2, theta, -math.pi / 2, None),
+    qml.RY: lambda theta: (0.0, theta, 0.0, None),
+    qml.RZ: lambda phi: (phi, 0.0, 0.0, None),
+    qml.PhaseShift: lambda phi: (phi, 0.0, 0.0, phi / 2),
+}
 _WIDEST_PREFERRED_MATRIX, _WIDEST_MATRIX, _WIDEST_PREPARATION = 3, 5, 26
 _generators: dict[tuple, list[tuple[tuple[int, ...], float]]] = {}
 
@@ -92,6 +100,12 @@ class Lowering:
                 Rotation(wires, word, Source(position, factor * scale, factor * offset))
                 for word, factor in _rotations_of(operation)
             ]
+        if (
+            isinstance(operation, qml.ops.Controlled)
+            and type(operation.base) in _EULER_ANGLES
+            and len(wires) > 2
+        ):
+            return self.lowered(_controlled_turn(operation))
         # PennyLane's decompositions of these fail on torch tensors, or on a batch.
         if _is_exponential(operation) and len(wires) <= _WIDEST_MATRIX:
             return [self._matrices(name, [without_batch_of_one(operation).matrix()], wires)]
@@ -124,7 +138,29 @@ class Lowering:
             return [State(wires, bindings.entries(operation.data, 2, name))]
         amplitudes = operation.state_vector()
         flat = amplitudes.reshape(*amplitudes.shape[: -len(wires)], -1)
-        return [State(wires, bindings.entries([flat], 1, name))]
+        return [State(wires, bindings.amplitudes(flat, name))]
+
+
+@qml.QueuingManager.stop_recording()
+def _controlled_turn(gate: Any) -> list[Operator]:
+    """PennyLane's own decomposition reads the angles, which would spoil a recording."""
+    phi, theta, omega, phase = _EULER_ANGLES[type(gate.base)](*map(as_tensor, gate.data))
+    wire, (*others, last) = gate.base.wires, gate.control_wires
+    flip = qml.ctrl(qml.X(wire), gate.control_wires)
+    parts = [qml.RZ(phi / 2, wire), qml.RZ(-omega / 2, wire), flip, qml.RZ(-phi / 2, wire)]
+    parts += [
+        qml.RZ(-omega / 2, wire),
+        qml.RY(-theta / 2, wire),
+        flip,
+        qml.RY(theta / 2, wire),
+        qml.RZ(omega, wire),
+    ]
+    if phase is not None:
+        parts.append(qml.ctrl(qml.PhaseShift(phase, last), others) if others else qml.PhaseShift(phase, last))
+    on_zero = [
+        qml.X(own) for own, value in zip(gate.control_wires, gate.control_values, strict=True) if not value
+    ]
+    return [*on_zero, *parts, *on_zero]
 
 
 def _is_one_wire_channel(channel: Channel) -> bool:

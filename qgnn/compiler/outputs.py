@@ -10,6 +10,7 @@ import numpy as np
 import pennylane as qml
 import torch
 from pennylane.measurements import ExpectationMP, MeasurementProcess, ProbabilityMP, VarianceMP
+from pennylane.ops.qubit.observables import BasisStateProjector
 from pennylane.pauli import PauliSentence, PauliWord
 
 from qgnn.compiler.lowering import UnsupportedError, pauli_terms
@@ -18,7 +19,7 @@ from qgnn.engines.circuit import digit_strings
 from qgnn.errors import InputError
 from qgnn.noise.maps import LETTERS
 
-_WIDEST_OBSERVABLE_MATRIX, _WIDEST_PROBABILITIES = 8, 20
+_WIDEST_OBSERVABLE_MATRIX, _WIDEST_PROJECTOR, _WIDEST_PROBABILITIES = 8, 16, 20
 # Takes (⟨I⟩, ⟨P⟩) to the probabilities of 0 and 1 in P's basis.
 _OUTCOMES = np.array([[0.5, 0.5], [0.5, -0.5]])
 
@@ -102,7 +103,8 @@ class Outputs:
         sentence = _sentence(measurement.obs)
         if isinstance(measurement, ExpectationMP):
             return self._column(sentence)
-        return self._column(sentence), self._column(sentence @ sentence)
+        square = sentence if isinstance(measurement.obs, qml.Projector) else sentence @ sentence
+        return self._column(sentence), self._column(square)
 
     def _column(self, sentence: PauliSentence) -> int:
         for term in sentence:
@@ -166,6 +168,12 @@ def _sentence(observable: Any) -> PauliSentence:
     if isinstance(observable, qml.ops.Sum | qml.ops.Prod):
         combine = PauliSentence.__add__ if isinstance(observable, qml.ops.Sum) else PauliSentence.__matmul__
         return reduce(combine, map(_sentence, observable.operands))
+    if isinstance(observable, BasisStateProjector) and len(observable.wires) <= _WIDEST_PROJECTOR:
+        bits = zip(observable.wires, np.asarray(observable.data[0]).tolist(), strict=True)
+        halves = [
+            PauliSentence({PauliWord({}): 0.5, PauliWord({wire: "Z"}): 0.5 - bit}) for wire, bit in bits
+        ]
+        return reduce(PauliSentence.__matmul__, halves)
     if len(observable.wires) > _WIDEST_OBSERVABLE_MATRIX:
         raise UnsupportedError(f"{observable.name} on more than {_WIDEST_OBSERVABLE_MATRIX} wires")
     matrix = observable.matrix() if observable.has_matrix else observable.sparse_matrix().toarray()

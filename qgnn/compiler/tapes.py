@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,9 @@ from qgnn.compiler.gates import takes_angles
 from qgnn.compiler.outputs import Outputs
 from qgnn.compiler.placement import Target
 from qgnn.compiler.recording import Recording
+from qgnn.compiler.rewriting import rewriting_key, rewritten
 from qgnn.compiler.skeleton import Parts, put_together, take_apart
+from qgnn.compiler.tracing import without_gradient
 from qgnn.engines.memory import cached
 from qgnn.internals.of_torch import is_transformed
 
@@ -44,12 +45,45 @@ def run_parts(
     None if PennyLane reads the values in order to decompose the tape, or if it cannot run.
     """
     recorded = cached((parts.skeleton, target.key, samples), _record, parts, target, samples, stacked)
-    if recorded is None:
+    return recorded.run(parts, target, stacked) if recorded else None
+
+
+def run_rewritten(
+    tape: QuantumScript, pipeline: Any, target: Target, samples: int
+) -> tuple[torch.Tensor, Outputs] | None:
+    """As ``run_tape`` on the tape that a QNode's transforms would give, without running them again.
+
+    None if they must run, because they read the tape's values or may read anything else.
+    """
+    if is_transformed() or not (key := rewriting_key(pipeline)) or not (parts := take_apart(tape, True)):
         return None
-    members = len(target.noise.variants)
-    weights, inputs = recorded.packing.pack(parts, members, stacked)
-    rows = np.arange(len(inputs)).reshape(members, -1) if stacked else None
-    return recorded.recording(weights, inputs, rows, target.noise), recorded.recording.outputs
+    # Transforms drop a rotation by zero unless it has a gradient.
+    trained = tuple([torch.is_grad_enabled() and tensor.requires_grad for tensor in parts.tensors])
+
+    def rewrite(traced: Parts) -> QuantumScript:
+        pairs = zip(traced.tensors, trained, strict=True)
+        tensors = [tensor if is_trained else without_gradient(tensor) for tensor, is_trained in pairs]
+        return rewritten(
+            put_together(parts.skeleton, tensors, [*map(without_gradient, traced.angles)]), pipeline
+        )
+
+    def record() -> _RecordedTape | None:
+        # Some decompositions differ between a tensor and a number.
+        (true,), _ = pipeline((tape,))
+
+        def checked(traced: Parts) -> QuantumScript:
+            if _outline(result := rewrite(traced)) != _outline(true):
+                raise ValueError("the transforms give other gates for tensors")
+            return result
+
+        return _record(parts, target, samples, False, checked)
+
+    recorded = cached((parts.skeleton, key, trained, target.key, samples), record)
+    return recorded.run(parts, target, False) if recorded else None
+
+
+def _outline(tape: QuantumScript) -> list[tuple]:
+    return [(operation.name, operation.wires) for operation in tape.operations]
 
 
 @dataclass(frozen=True)
@@ -90,8 +124,8 @@ class _Packing:
         columns = [joined(group, 1 + stacked).double().reshape(rows, -1) for group in self.by_sample.values()]
         return weights, columns[0] if len(columns) == 1 else join_columns(columns, rows, self.device)
 
-    def unpack(self, like: Parts, weights: Sequence[torch.Tensor], inputs: torch.Tensor) -> QuantumScript:
-        """The tape of one member's packed values."""
+    def unpack(self, like: Parts, weights: Sequence[torch.Tensor], inputs: torch.Tensor) -> Parts:
+        """The parts of one member's packed values."""
         tensors: dict[int, torch.Tensor] = {}
         for group, weight in zip(self.shared, weights, strict=False):
             tensors.update(zip(group, weight.unbind() if len(group) > 1 else [weight], strict=True))
@@ -99,7 +133,7 @@ class _Packing:
         for (shape, group), part in zip(self.by_sample.items(), inputs.split(widths, 1), strict=False):
             tensors.update(zip(group, part.reshape(-1, len(group), *shape[1:]).unbind(1), strict=True))
         angles = weights[-1][0].unbind() if like.angles else ()
-        return put_together(like.skeleton, [tensors[number] for number in range(len(tensors))], angles)
+        return Parts(like.skeleton, [tensors[number] for number in range(len(tensors))], [*angles])
 
 
 def _batched(operation: Operator, samples: int) -> list[Any]:
@@ -114,12 +148,28 @@ class _RecordedTape(NamedTuple):
     recording: Recording
     nbytes: int
 
+    def run(self, parts: Parts, target: Target, stacked: bool) -> tuple[torch.Tensor, Outputs]:
+        members = len(target.noise.variants)
+        weights, inputs = self.packing.pack(parts, members, stacked)
+        rows = np.arange(len(inputs)).reshape(members, -1) if stacked else None
+        return self.recording(weights, inputs, rows, target.noise), self.recording.outputs
 
-def _record(parts: Parts, target: Target, samples: int, stacked: bool) -> _RecordedTape | None:
+
+def _record(
+    parts: Parts,
+    target: Target,
+    samples: int,
+    stacked: bool,
+    make: Callable[[Parts], QuantumScript] = lambda parts: put_together(*parts),
+) -> _RecordedTape | None:
+    if target.noise.form.structure.hardware and parts.has_stand_ins:  # The transpiler needs the gate itself.
+        return None
     first = parts._replace(tensors=[tensor[0] for tensor in parts.tensors]) if stacked else parts
     try:
         packing = _Packing.of(first, samples, target.device)
-        recording = Recording.of(partial(packing.unpack, first), *packing.pack(first, 1, False), target)
+        recording = Recording.of(
+            lambda *traced: make(packing.unpack(first, *traced)), *packing.pack(first, 1, False), target
+        )
     except Exception:  # Compiling the tape itself will say what is wrong with it, if anything is.
         return None
     return _RecordedTape(packing, recording, recording.nbytes) if recording else None

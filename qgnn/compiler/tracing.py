@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, handle_torch_function, has_torch_function
 
 from qgnn.internals.of_torch import (
     DispatchMode,
@@ -24,19 +24,20 @@ from qgnn.internals.of_torch import (
 
 _METADATA = {
     *("shape", "size", "ndim", "dim", "numel", "__len__", "dtype", "device", "layout", "requires_grad"),
-    *("is_complex", "is_floating_point", "is_cuda", "is_sparse", "result_type"),
+    *("is_complex", "is_floating_point", "is_cuda", "is_sparse", "is_conj", "result_type"),
 }
 _REARRANGEMENTS = {
     *("__getitem__", "select", "unbind", "split", "chunk", "reshape", "view", "flatten", "ravel", "squeeze"),
     *("unsqueeze", "T", "t", "transpose", "permute", "expand", "broadcast_to", "repeat", "tile", "flip"),
     *("stack", "cat", "hstack", "clone", "contiguous", "roll"),
 }
-_CASTS = {"to", "type", "double", "as_tensor"}
+_CASTS = {"to", "type", "double", "as_tensor", "without_gradient"}
 # name → (factor on the first operand, factor on the second)
 _SUMS = dict.fromkeys(["add", "__add__", "__radd__"], (1, 1))
 _SUMS |= {"sub": (1, -1), "__sub__": (1, -1), "__rsub__": (-1, 1)}
 _PRODUCTS = {"mul", "multiply", "__mul__", "__rmul__"}
 _QUOTIENTS = {"div", "true_divide", "__truediv__"}
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _IN_PLACE = {"__setitem__", *(f"__i{op}__" for op in ("add", "sub", "mul", "truediv", "div", "pow", "mod"))}
 
 
@@ -154,11 +155,16 @@ class Tracer(TorchFunctionMode):
             return result
         results = tree_leaves(result)
         changes_argument = (
-            name in _IN_PLACE or (name.endswith("_") and not name.endswith("__")) or "out" in kwargs
+            name in _IN_PLACE
+            or (name.endswith("_") and not name.endswith("__"))
+            or kwargs.get("out") is not None
         )
-        # Whole numbers and booleans made from values can decide shapes, and so the circuit.
-        smooth = all(
-            isinstance(item, torch.Tensor) and (item.is_floating_point() or item.is_complex())
+        # Whole numbers and booleans made from values can decide shapes, and so the circuit. A comparison
+        # that only chooses between numbers cannot.
+        operands = filter(self.follows, tree_leaves((args, kwargs)))
+        smooth = (name == "where" or all(item.dtype != torch.bool for item in operands)) and all(
+            isinstance(item, torch.Tensor)
+            and (item.is_floating_point() or item.is_complex() or name.strip("_") in _COMPARISONS)
             for item in results
         )
         if (
@@ -194,6 +200,9 @@ class Tracer(TorchFunctionMode):
         return tensor.detach().clone()
 
     def _forms_of(self, name: str, function: Callable, args: tuple, kwargs: dict) -> list[Affine] | None:
+        if "tensors" in kwargs:  # as PennyLane calls stack and cat
+            kwargs = dict(kwargs)
+            args = (kwargs.pop("tensors"),)
         if not args:
             return None
         if name in _REARRANGEMENTS:
@@ -226,6 +235,13 @@ class Tracer(TorchFunctionMode):
         else:
             return None
         return [Affine(*torch.broadcast_tensors(form.position, scale, offset))]
+
+
+def without_gradient(tensor: torch.Tensor) -> torch.Tensor:
+    """``detach`` for a value that never has a gradient, so that its gates may take it from the arguments."""
+    if has_torch_function((tensor,)):
+        return handle_torch_function(without_gradient, (tensor,), tensor)
+    return tensor.detach()
 
 
 def _address(tensor: torch.Tensor) -> int:

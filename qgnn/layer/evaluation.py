@@ -17,9 +17,10 @@ from qgnn.compiler.backends import Backend
 from qgnn.compiler.bindings import batch_error
 from qgnn.compiler.placement import Target, checked_together, with_noise_model
 from qgnn.compiler.recording import Recording
+from qgnn.compiler.rewriting import Same
 from qgnn.compiler.shots import ShotSampler
 from qgnn.compiler.skeleton import take_apart
-from qgnn.compiler.tapes import run_parts
+from qgnn.compiler.tapes import run_parts, run_rewritten
 from qgnn.engines.memory import cached
 from qgnn.internals.of_torch import is_transformed, tree_leaves
 from qgnn.layer.function import Grouping, make_tape, with_samples_checked
@@ -129,7 +130,7 @@ class Evaluation:
         shape = inputs.shape if rows is None else (rows.shape[1], inputs.shape[1])
         members = len(target.noise.variants)
         shapes = [(name, self.shapes[name], weight.numel() // members) for name, weight in weights.items()]
-        key = self.qnode.func, *map(_Same, self.qnode.compile_pipeline), target.key, tuple(shape), *shapes
+        key = self.qnode.func, *map(Same, self.qnode.compile_pipeline), target.key, tuple(shape), *shapes
         if not (recorded := cached(key, self._record, weights, inputs, rows, target)):
             return None
         recording = recorded.recording
@@ -184,6 +185,10 @@ class Evaluation:
     ) -> Measured:
         batch = len(inputs) if inputs.ndim > 1 else 1
         whole, grouping = self._checked_call(weights, inputs) or self.call(weights, inputs)
+        pipeline = self.qnode.compile_pipeline if backend.compiles and self.model is None else None
+        if pipeline and (result := run_rewritten(whole, pipeline, target, batch)):
+            words, measurements = result
+            return Measured(measurements(words, sampler), grouping, measurements.sizes)
         tapes, join = self.transformed(whole)
         if backend.compiles and _passes_through(tapes, join):
             outputs, sizes = backend.run(tapes[0], target, batch, sampler)
@@ -207,19 +212,6 @@ class Evaluation:
 
 class _JoinedError(Exception):
     """A transform computes its result from those of its tapes."""
-
-
-class _Same:
-    """Stands for one object in a key, whatever that takes to be equal to it."""
-
-    def __init__(self, held: object) -> None:
-        self.held = held
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other.held is self.held
-
-    def __hash__(self) -> int:
-        return id(self.held)
 
 
 def _passes_through(tapes: Sequence[QuantumScript], join: Callable) -> bool:
