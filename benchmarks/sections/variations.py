@@ -58,11 +58,14 @@ def _seconds(
     amplitudes: bool = False,
     wrap: Callable = lambda qnode: qnode,
     dtype: Any = torch.float64,
+    last: Callable | None = None,
 ) -> float:
     def circuit(inputs: torch.Tensor, weights: torch.Tensor) -> Any:
         embed = partial(qml.AmplitudeEmbedding, normalize=True) if amplitudes else qml.AngleEmbedding
         embed(inputs, range(width))
         qml.StronglyEntanglingLayers(weights, range(width))
+        if last:
+            last(weights[0, 0, 0])
         return [qml.expval(qml.Z(wire)) for wire in range(width)]
 
     qnode = wrap(qml.QNode(circuit, qml.device("default.qubit", wires=width)))
@@ -76,6 +79,8 @@ def cliffs() -> None:
         "`AmplitudeEmbedding`": {"amplitudes": True},
         "`merge_rotations`": {"wrap": qml.transforms.merge_rotations},
         "`qml.compile`": {"wrap": qml.compile},
+        "`qml.measure`": {"last": lambda angle: qml.cond(qml.measure(0), qml.RX)(angle, 1)},
+        "`qml.ctrl`": {"last": lambda angle: qml.ctrl(qml.RX, [0, 1])(angle, 2)},
         "float32": {"dtype": torch.float32},
     }
     rows = (

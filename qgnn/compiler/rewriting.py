@@ -41,14 +41,14 @@ class Same:
 
 def rewriting_key(pipeline: Iterable[Any]) -> Hashable | None:
     """Equal for pipelines that do the same to any tape. None if one of the transforms may read more."""
-    if all(_is_pure(step.tape_transform, step.args, step.kwargs) for step in pipeline):
+    if all(_is_pure(step.tape_transform, step.args, step.kwargs) for step in _steps(pipeline)):
         return qml.decomposition.enabled_graph(), *map(Same, pipeline)
     return None
 
 
 def rewritten(tape: QuantumScript, pipeline: Iterable[Any]) -> QuantumScript:
     """The tape after a pipeline that has a key, for a tracer to follow."""
-    for step in pipeline:
+    for step in _steps(pipeline):
         function, settings = _traceable(step.tape_transform), step.kwargs
         if step.tape_transform is _COMPILE:
             steps = map(_taken_apart, settings.get("pipeline", _COMPILE_STEPS))
@@ -58,6 +58,12 @@ def rewritten(tape: QuantumScript, pipeline: Iterable[Any]) -> QuantumScript:
         with qml.QueuingManager.stop_recording():
             (tape,), _ = function(tape, **settings)
     return tape
+
+
+def _steps(pipeline: Iterable[Any]) -> list[Any]:
+    """Less a last one that only splits the batch, which the engines take whole."""
+    *others, last = pipeline
+    return others if last.tape_transform is transforms.broadcast_expand.tape_transform else [*others, last]
 
 
 def _is_pure(function: Callable | None, args: tuple, settings: dict[str, Any]) -> bool:

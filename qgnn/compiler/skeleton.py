@@ -30,6 +30,7 @@ _TAKE_ANGLES = frozenset(
     )
     if isinstance(kind.ndim_params, tuple) and set(kind.ndim_params) == {0}
 )
+_CHECK_THEIR_VALUES = (qml.MottonenStatePreparation, qml.BasisState, qml.BasisEmbedding)
 # Operations that are no more than their numbers and wires.
 _SIMPLE = _TAKE_ANGLES - {qml.PauliRot, qml.PCPhase}
 _SIMPLE |= {qml.H, qml.X, qml.Y, qml.Z, qml.S, qml.T, qml.SX, qml.CNOT, qml.CZ}
@@ -71,7 +72,7 @@ def put_together(skeleton: Skeleton, tensors: Sequence[torch.Tensor], angles: Se
         if head in (qml.StatePrep, qml.AmplitudeEmbedding):
             # Its norm has been seen to, and reading it again would spoil a recording.
             return head(revived(rest[1]), rest[0][1], validate_norm=False)
-        if head is qml.MottonenStatePreparation:  # Likewise, but it has no such setting.
+        if head in _CHECK_THEIR_VALUES:  # Likewise, but they have no such setting.
             Operation.__init__(preparation := object.__new__(head), revived(rest[1]), wires=rest[0][0])
             return preparation
         if isinstance(head, type):
@@ -156,6 +157,8 @@ class _Walk:
 
     def _value(self, value: Any, owner: Any, constant: bool) -> tuple:
         if isinstance(value, torch.Tensor):
+            if isinstance(owner, qml.BasisState):  # Its bits are angles to the engines.
+                return self._tensor(value.double())
             if not constant:
                 return self._nodes.get(id(value)) or self._tensor(value)
             if value.requires_grad:

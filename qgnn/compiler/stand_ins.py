@@ -9,9 +9,10 @@ import torch
 from pennylane.operation import Channel, Operation, Operator, StatePrepBase
 
 from qgnn.compiler.bindings import as_tensor
-from qgnn.compiler.gates import gate_names, without_batch_of_one
+from qgnn.compiler.gates import WITHOUT_EFFECT, gate_names, without_batch_of_one
 
 _WIDEST = 3
+_MORE_THAN_MATRICES = (qml.ops.Conditional, qml.Projector, StatePrepBase, *WITHOUT_EFFECT)
 
 
 class _Gate(Operation):
@@ -44,15 +45,15 @@ class _Channel(Channel):
 def stand_in(operation: Operator) -> tuple[type, Any, tuple[str, ...]] | None:
     """The class, matrices and names that make one. None for an operation that is more than its matrices."""
     names = tuple(gate_names(operation))
-    is_conditional = isinstance(operation, qml.ops.Conditional)
-    if not 0 < len(operation.wires) <= _WIDEST or is_conditional or isinstance(operation, StatePrepBase):
+    if not 0 < len(operation.wires) <= _WIDEST or isinstance(operation, _MORE_THAN_MATRICES):
         return None
+    kind: type
     if isinstance(operation, Channel):
         kind, kraus = _Channel, operation.kraus_matrices()
         matrices = torch.stack([as_tensor(matrix).to(torch.complex128) for matrix in kraus])
         if matrices.ndim > 3:
             return None
-    elif operation.has_matrix and not isinstance(operation, qml.Projector):
+    elif operation.has_matrix:
         kind, matrices = _Gate, as_tensor(without_batch_of_one(operation).matrix()).to(torch.complex128)
     else:
         return None

@@ -69,7 +69,7 @@ def run_rewritten(
 
     def record() -> _RecordedTape | None:
         # Some decompositions differ between a tensor and a number.
-        (true,), _ = pipeline((tape,))
+        (true, *_), _ = pipeline((tape,))
 
         def checked(traced: Parts) -> QuantumScript:
             if _outline(result := rewrite(traced)) != _outline(true):

@@ -142,6 +142,17 @@ def test_amplitudes(wires, phase, compilations):
     check_backends_agree(qnode_of(circuit_with(embed=embed)), compilations, 1 + 2**wires)
 
 
+def test_bits_from_the_inputs(compilations):
+    def circuit(inputs):
+        qml.BasisEmbedding((inputs > 0).long(), [1, 0])
+        return [qml.expval(qml.Z(wire)) for wire in range(2)]
+
+    layer = layer_of(circuit, 2, {})
+    for signs in torch.tensor([[1.0, -1], [-1, 1], [1, 1]], dtype=torch.float64):
+        assert_same(layer(signs), -0.9 * signs.flip(0))
+    assert len(compilations) == 1
+
+
 def test_a_projector_on_many_wires():
     bits = [1, 0, 0, 1, 0, 1, 1, 0, 0, 0]
 
@@ -170,6 +181,7 @@ def merging(inputs, weights):
         partial(qml.compile, pipeline=[partial(qml.transforms.merge_rotations, atol=1e-6)], num_passes=2),
         lambda qnode: qml.transforms.cancel_inverses(qml.transforms.merge_rotations(qnode)),
         partial(qml.transforms.decompose, gate_set={"RX", "RY", "RZ", "CNOT", "GlobalPhase"}),
+        qml.transforms.broadcast_expand,
     ],
 )
 def test_pennylanes_transforms_are_recorded(transform, compilations, monkeypatch):
