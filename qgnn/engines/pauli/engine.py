@@ -91,10 +91,11 @@ def _fused(
         check_memory(
             _BYTES_A_PREPARED_WORD * _size(state), f"a prepared state of {len(state.wires)} wires", limit
         )
-    before = len(varying)
-    blocks = fuse(
-        item for operation in piece.operations for item in _primitives(operation, form, values, varying)
-    )
+    before, operations = len(varying), piece.operations
+    match operations:
+        case [parts.Start(wires), State() as state, *rest]:  # It needs no |0⟩ before it, and so comes first.
+            operations = [state, parts.Start(tuple(wire for wire in wires if wire not in state.wires)), *rest]
+    blocks = fuse(item for operation in operations for item in _primitives(operation, form, values, varying))
     if len(varying) == before:
         piece.prepared[form] = blocks
     return blocks

@@ -20,6 +20,7 @@ else the line itself. A row lies in C and its partners in B; a column lies in B 
 A plan in stages has no steps of its own: its header, the outputs' places in the last state, its stages, then
 their plans and tables. A stage's plan begins with a slice of the state before it, after the registers.
 The states lie after all the lanes' memory, one number an entry, and also have a kept and a brief address.
+The first state has a source for each entry.
 """
 
 import numpy as np

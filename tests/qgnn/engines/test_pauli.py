@@ -4,6 +4,7 @@ from functools import reduce
 
 import numba
 import numpy as np
+import pennylane as qml
 import pytest
 import torch
 from scipy.linalg import expm
@@ -15,12 +16,14 @@ from qgnn.engines.jit.sines import room_for, to_cosines_and_sines
 from qgnn.engines.pauli.fusing.blocks import fuse
 from qgnn.engines.pauli.fusing.primitives import Noisy, Transfer, preparation
 from qgnn.engines.pauli.planning.program import Program
+from qgnn.engines.pauli.planning.stages import Chain
 from qgnn.engines.pauli.running import execute, unrolling
 from qgnn.engines.pauli.running.execute import simulate
 from qgnn.engines.pauli.running.jobs import Jobs
 from qgnn.engines.pauli.running.numba_executor import run_jobs
 from qgnn.noise.maps import PAULIS
 from qgnn.noise.patterns import UNIT, Entries, Pattern
+from tests.layers import check_against_pennylane, layer_of, samples
 from tests.oracle import assert_same
 
 VARIANTS, RATES = 3, 6
@@ -76,10 +79,9 @@ def threads(request, monkeypatch):
 
 
 def force_stages(monkeypatch, slice_numbers):
-    settings = {"_BYTES_IN_CACHE": 0, "_SMALLEST_SLICED": 0, "_SLOWDOWN": np.inf}
-    for name, value in settings.items():
-        monkeypatch.setattr(f"qgnn.engines.pauli.planning.program.{name}", value)
-    monkeypatch.setattr("qgnn.engines.pauli.planning.slicing._SLICE_NUMBERS", slice_numbers)
+    settings = {"program._BYTES_IN_CACHE": 0, "program._SLOWDOWN": np.inf, "slicing._SMALLEST_SLICED": 0}
+    for name, value in (settings | {"stages._SLICE_NUMBERS": slice_numbers}).items():
+        monkeypatch.setattr(f"qgnn.engines.pauli.planning.{name}", value)
 
 
 @pytest.mark.parametrize("staged", [0, 1, 2], ids=["whole", "one in stages", "both in stages"])
@@ -177,6 +179,24 @@ def test_a_wide_deep_state_runs_in_stages_and_keeps_less(dtype, monkeypatch):
     tolerance = 1e-11 if dtype is np.float64 else 1e-5
     assert_same(outputs[0], brute_force(rotations, 8, weights[0].tolist(), None)[tuple(words.T)], tolerance)
     assert_same(*[torch.autograd.grad(own.sin().sum(), weights)[0] for own in outputs], tolerance)
+
+
+@pytest.mark.parametrize("prepared", [[0, 1, 2, 3], [3, 0, 2], [2, 1]])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_stages_begin_with_a_prepared_state(prepared, is_constant, monkeypatch, mocker):
+    def circuit(inputs, weights):
+        amplitudes = np.arange(1.0, 1 + 2 ** len(prepared)) if is_constant else inputs
+        qml.AmplitudeEmbedding(amplitudes, prepared, normalize=True)
+        qml.RX(inputs[..., 0], 1)
+        qml.StronglyEntanglingLayers(weights, range(4))
+        return [qml.expval(qml.Z(0)), qml.expval(qml.X(2) @ qml.Y(3))]
+
+    force_stages(monkeypatch, 16)
+    spy = mocker.spy(Chain, "after_first")
+    noise = {"channel": "amplitude_damping", "beta": 0.03}
+    layer = layer_of(circuit, 4, {"weights": (2, 4, 3)}, noise)
+    check_against_pennylane(layer, circuit, 4, samples(3, 2 ** len(prepared)), noise)
+    assert spy.called == (len(prepared) > 2)
 
 
 def test_the_memory_limit_can_be_set(monkeypatch):

@@ -3,6 +3,8 @@
 It is compiled because every new molecule is a new network, which has to be planned in microseconds.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from qgnn.engines.jit.compiling import allocating, entry_point, helper
@@ -11,6 +13,25 @@ from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.planning.network import connect, prune, rank
 from qgnn.engines.pauli.planning.ordering import choose_order, table_length
 from qgnn.engines.pauli.planning.steps import write_steps
+
+
+class Network(NamedTuple):
+    """Blocks and their outputs, as the planner's functions take them.
+
+    Attributes:
+        instances: (instances, INSTANCE_SIZE), with the addresses filled in; a plan fills in the rest.
+        chosen: (blocks,) each block's instance.
+        starts, wires: block b acts on ``wires[starts[b]:starts[b + 1]]``.
+        measured, words: output o is the entry with ``words[o]`` on the wires ``measured`` and I elsewhere.
+    """
+
+    instances: np.ndarray
+    chosen: np.ndarray
+    starts: np.ndarray
+    wires: np.ndarray
+    wire_count: int
+    measured: np.ndarray
+    words: np.ndarray
 
 
 @entry_point
@@ -24,14 +45,7 @@ def plan(
     words: np.ndarray,
     byte_limit: float,
 ) -> tuple[np.ndarray, float]:
-    """The plan, and the bytes that one job needs with gradients. Past ``byte_limit`` the plan is empty.
-
-    Args:
-        instances: (instances, INSTANCE_SIZE), with the addresses filled in; the rest is filled here.
-        chosen: (blocks,) each block's instance.
-        starts, wires: block b acts on ``wires[starts[b]:starts[b + 1]]``.
-        measured, words: output o is the entry with ``words[o]`` on the wires ``measured`` and I elsewhere.
-    """
+    """The plan, and the bytes that one job needs with gradients. Past ``byte_limit`` the plan is empty."""
     registers, constants = _place_instances(instances)
     network = pruned_network(instances, chosen, starts, wires, wire_count, measured, words)
     previous, masks, dims, final, ends, entries = network

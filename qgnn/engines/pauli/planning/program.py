@@ -4,7 +4,6 @@ import math
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -12,15 +11,13 @@ import numpy as np
 from qgnn.engines.memory import check_memory, memory_limit
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.fusing.blocks import Block
-from qgnn.engines.pauli.planning.planner import place_outputs, plan, plan_stage, pruned_network
-from qgnn.engines.pauli.planning.slicing import Chain, sliced_plan, stages_of, state_numbers
+from qgnn.engines.pauli.planning.planner import Network, plan
+from qgnn.engines.pauli.planning.slicing import Slicing
 
 # Each number that a job keeps is written, read twice and has an adjoint, by a few multiply-adds each time.
 _SECONDS_A_NUMBER = 1.5e-9
 # A job of more bytes leaves the cache, and then a number costs this many times as much as one in a stage.
 _BYTES_IN_CACHE, _SLOWDOWN = 4e6, 2.0
-# The entries of a state. A smaller one has too few slices for the lanes, and no memory holds a larger one.
-_SMALLEST_SLICED, _LARGEST_SLICED = 4**7, 4**18
 
 
 class Program:
@@ -50,23 +47,35 @@ class Program:
         self.instances[:, :2] = [key[0] for key in numbers]
         slots = [wire for own in wires for wire in own]
         chosen, starts = np.array([numbers[key] for key in keys]), np.array([0, *accumulate(map(len, wires))])
-        self._network = self.instances, chosen, starts, np.array(slots), max(slots) + 1, measured, words
-        self.outputs, self._states = len(words), (0, 0)
+        self._network = Network(
+            self.instances, chosen, starts, np.array(slots), max(slots) + 1, measured, words
+        )
         self.code, needed = plan(*self._network, min(limit, memory_limit(), _BYTES_IN_CACHE))
-        self.seconds = needed / 8 * _SECONDS_A_NUMBER
+        self.outputs, numbers_made, states = len(words), needed / 8, (0, 0)
+        self.arrays = self.code, self.instances, self.sources
         if not len(self.code):
             if limit < math.inf:
                 self._check_memory(needed, limit)
-            if not self._plan_in_stages(needed):
-                self.code = self.plan_whole()
+            slicing = Slicing(self._network, templates[0])
+            is_faster = 8 * slicing.numbers < _SLOWDOWN * needed and slicing.nbytes <= memory_limit()
+            if slicing.stages and (is_faster or needed > max(slicing.nbytes, memory_limit())):
+                self._check_memory(slicing.nbytes)
+                self.arrays, numbers_made, states = (
+                    slicing.plan(self.sources),
+                    slicing.numbers,
+                    slicing.states,
+                )
+            else:
+                self.arrays = self.plan_whole(), self.instances, self.sources
+            self.code = self.arrays[0]
         constants, kept, brief = self.code[layout.ALL_CONSTANTS : layout.PLAN_HEADER].tolist()
-        self.nbytes = self.code.nbytes
+        self.nbytes, self.seconds = self.code.nbytes, numbers_made * _SECONDS_A_NUMBER
         gradient_size = 2 * constants + brief + kept
         forward_size = gradient_size if self.code[layout.STAGES] else constants + brief
-        self.job_bytes = 8 * (gradient_size + self._states[1])
+        self.job_bytes = 8 * (gradient_size + states[1])
         # One row of numbers, so that a batch of different programs is gathered in one call.
-        addresses = [array.ctypes.data for array in (self.code, self.instances, self.sources)]
-        self.needs = struct.pack("7q", *addresses, forward_size, gradient_size, *self._states)
+        addresses = [array.ctypes.data for array in self.arrays]
+        self.needs = struct.pack("7q", *addresses, forward_size, gradient_size, *states)
 
     def plan_whole(self) -> np.ndarray:
         """A plan without stages, which keeps every tensor."""
@@ -74,31 +83,8 @@ class Program:
         self._check_memory(needed)
         return code
 
-    def _plan_in_stages(self, whole_bytes: float) -> bool:
-        """Takes such a plan if it is faster than a whole one, or if only it fits in memory."""
-        instances, chosen, starts, wires, _, measured, words = self._network
-        network = previous, masks, dims, final, _, entries = pruned_network(*self._network)
-        chain = Chain.of(starts, wires, previous, dims)
-        if not _SMALLEST_SLICED < max(chain.state_sizes()) < _LARGEST_SLICED:
-            return False
-        stages = list(stages_of(chain))
-        # Every lane builds every block.
-        numbers = sum(stage.numbers for stage in stages) + layout.SLICE_LANES * entries.sum()
-        states = state_numbers(stages)
-        needed = 8 * (states[1] + 2 * entries.sum())
-        is_faster = 8 * numbers < _SLOWDOWN * whole_bytes and needed <= memory_limit()
-        if not is_faster and whole_bytes <= max(needed, memory_limit()):
-            return False
-        self._check_memory(needed)
-        self.code, strides = sliced_plan(
-            chain, stages, self.outputs, partial(plan_stage, instances, chosen, starts, network)
-        )
-        place_outputs(self.code[layout.PLAN_HEADER :], strides, final, masks, measured, words)
-        self.seconds, self._states = numbers * _SECONDS_A_NUMBER, states
-        return True
-
     def _check_memory(self, needed: float, limit: float = math.inf) -> None:
-        check_memory(needed, f"one sample of this circuit on {self._network[4]} wires", limit)
+        check_memory(needed, f"one sample of this circuit on {self._network.wire_count} wires", limit)
 
     @property
     def multiply_adds(self) -> int:

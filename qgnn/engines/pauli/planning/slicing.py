@@ -1,61 +1,21 @@
-"""A plan for states that outgrow the cache: stages of a few blocks, each run on one slice at a time.
-
-A stage acts on a few wires, and a slice has one value on each of the others. Only the states between stages
-are kept, and the way back computes each slice's own again.
-"""
+"""Writes a plan in stages: each stage's own plan, and where its slices lie in the states."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from qgnn.engines.circuit import Source
 from qgnn.engines.pauli import layout
+from qgnn.engines.pauli.fusing.blocks import Template
+from qgnn.engines.pauli.planning.planner import Network, place_outputs, plan_stage, pruned_network
+from qgnn.engines.pauli.planning.stages import Chain, Stage, padded, stages_of
 
-# With a vector for each number, a slice and all that a stage makes of it stay in the second-level cache.
-_SLICE_NUMBERS, _STAGE_NUMBERS = 4096, 65_536
+# The entries of a state. A smaller one has too few slices for the lanes, and no memory holds a larger one.
+_SMALLEST_SLICED, _LARGEST_SLICED = 4**7, 4**18
 _LANE_AXES = layout.SLICE_LANES.bit_length() - 1
-
-Legs = dict[int, int]
-"""A leg for each of some wires."""
-
-
-class Chain(NamedTuple):
-    """Blocks in circuit order, by the legs that enter and leave them. Leg l has ``dims[l]`` values."""
-
-    entering: Sequence[Legs]
-    leaving: Sequence[Legs]
-    dims: Sequence[int]
-
-    @classmethod
-    def of(cls, starts: np.ndarray, wires: np.ndarray, previous: np.ndarray, dims: np.ndarray) -> "Chain":
-        """From the arrays of ``network``."""
-        spans = [range(*ends) for ends in pairwise(starts.tolist())]
-        entering = [{wires.item(slot): previous.item(slot) for slot in span} for span in spans]
-        leaving = [{wires.item(slot): slot for slot in span} for span in spans]
-        return cls(entering, leaving, [*dims.tolist(), 1])
-
-    def size(self, legs: Legs) -> int:
-        return math.prod(self.dims[leg] for leg in legs.values())
-
-    def state_sizes(self) -> list[int]:
-        """Before each block, and after the last."""
-        sizes = [1]
-        for entering, leaving in zip(self.entering, self.leaving, strict=True):
-            sizes.append(sizes[-1] * self.size(leaving) // self.size(entering))
-        return sizes
-
-
-class Stage(NamedTuple):
-    """``numbers`` counts what the blocks compute, in idle lanes too, and ``size`` the state they leave."""
-
-    blocks: list[int]
-    slices: int
-    numbers: int
-    size: int
 
 
 class Axis(NamedTuple):
@@ -66,48 +26,56 @@ class Axis(NamedTuple):
     size: int
 
 
-def stages_of(chain: Chain) -> Iterator[Stage]:
-    """Blocks run early to join a stage, where that makes no state larger than circuit order would."""
-    queues: dict[int, deque[int]] = {}
-    planned = chain.state_sizes()
-    for block, legs in enumerate(chain.entering):
-        for wire in legs:
-            queues.setdefault(wire, deque()).append(block)
-    size = 1
-    while any(queues.values()):
-        blocks: list[int] = []
-        widest: dict[int, int] = {}
-        sizes, slices = 0, size
-        while fronts := {queue[0] for queue in queues.values() if queue}:
-            first, options = min(fronts), []
-            for block in fronts:
-                may_be_early = size <= planned[block] >= planned[block + 1]
-                if (block == first or may_be_early) and all(
-                    queues[wire][0] == block for wire in chain.entering[block]
-                ):
-                    wider = _widened(chain, widest, block)
-                    options.append((math.prod(wider.values()), block, wider))
-            most, block, wider = min(options) if blocks else min(options, key=lambda option: option[1])
-            if blocks and (most > _SLICE_NUMBERS or most * (len(blocks) + 1) > _STAGE_NUMBERS):
-                break
-            slices //= chain.size({w: leg for w, leg in chain.entering[block].items() if w not in widest})
-            size = size * planned[block + 1] // planned[block]
-            widest, sizes = wider, sizes + size
-            blocks.append(block)
-            for wire in chain.entering[block]:
-                queues[wire].popleft()
-        yield Stage(blocks, slices, sizes // slices * _padded(slices), size)
+class Slicing:
+    """A network in stages, if it has any. ``first`` is the template of its first block.
+
+    Attributes:
+        numbers: what one job computes.
+        states: the numbers of a job's states, without gradients and with them.
+        nbytes: what one job needs with gradients.
+    """
+
+    def __init__(self, network: Network, first: Template) -> None:
+        self._network, self._pruned = network, pruned_network(*network)
+        previous, _, dims, _, _, entries = self._pruned
+        chain = Chain.of(network.starts, network.wires, previous, dims)
+        # Every lane builds every block, which would take longer than the rest for a wide prepared state.
+        if _is_state(first, len(chain.leaving[0])) and np.count_nonzero(network.chosen == 0) == 1:
+            chain, entries = chain.after_first(), entries[1:]
+        is_sliced = _SMALLEST_SLICED < max(chain.state_sizes()) < _LARGEST_SLICED
+        self._chain, self.stages = chain, [*stages_of(chain)] if is_sliced else []
+        sizes = _state_sizes(chain, self.stages)
+        self.numbers = sum(stage.numbers for stage in self.stages) + layout.SLICE_LANES * entries.sum()
+        self.states, self.nbytes = (2 * max(sizes), sum(sizes)), 8 * (sum(sizes) + 2 * entries.sum())
+
+    def plan(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The plan, its instances and their sources, before which lie those of the first state."""
+        network, (_, masks, _, final, _, _), given = self._network, self._pruned, self._chain.given
+        first, skipped = np.array([Source(offset=1)], np.float64), int(bool(given))
+        if given:
+            first, sources = np.split(sources, [4 ** len(given)])
+            paulis = [[pauli for pauli in range(4) if masks[leg] >> pauli & 1] for leg in given.values()]
+            first = first.reshape(*[4] * len(given), 3)[np.ix_(*paulis)].reshape(-1, 3)
+        instances, chosen = network.instances[skipped:].copy(), network.chosen - skipped
+        own = partial(plan_stage, instances, chosen, network.starts, self._pruned)
+        code, strides = _code(self._chain, self.stages, len(network.words), own)
+        place_outputs(code[layout.PLAN_HEADER :], strides, final, masks, network.measured, network.words)
+        # The spare row keeps the view from being empty, in which case its address would be anywhere.
+        return code, instances, np.concatenate([first, sources, first[:1]])[len(first) :]
 
 
-def _widened(chain: Chain, widest: dict[int, int], block: int) -> dict[int, int]:
-    """The most values that each of a stage's wires has, once the block has joined it."""
-    return widest | {
-        wire: max(widest.get(wire, 1), chain.dims[leg], chain.dims[chain.leaving[block][wire]])
-        for wire, leg in chain.entering[block].items()
-    }
+def _is_state(template: Template, wires: int) -> bool:
+    """Whether its entries are just its inputs: one column, with a row for each."""
+    inputs, body = template.code[layout.PLAIN_INPUTS], template.code[layout.TEMPLATE_HEADER :]
+    rows = np.arange(inputs)
+    return inputs == 4**wires and np.array_equal(body, np.stack([rows, 0 * rows, 1 + rows], 1).ravel())
 
 
-def sliced_plan(
+def _state_sizes(chain: Chain, stages: Sequence[Stage]) -> list[int]:
+    return [padded(chain.size(chain.given)), *(padded(stage.size) for stage in stages)]
+
+
+def _code(
     chain: Chain, stages: Sequence[Stage], outputs: int, plan_stage: Callable[[np.ndarray, np.ndarray], tuple]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The plan without its outputs' places, and each leg's stride in its last state.
@@ -136,9 +104,8 @@ def sliced_plan(
         for leg in chain.entering[block].values()
     }
     latest_first = partial(sorted, key=lambda axis: -use.get(axis.leg, len(stages)))
-    largest, headers = _padded(max(stage.size for stage in stages)), []
-    state: list[Axis] = []
-    addresses, kept = (0, 0), layout.SLICE_LANES
+    sizes, headers = _state_sizes(chain, stages), []
+    state, addresses, kept = _axes(chain, [*chain.given.values()]), (0, 0), sizes[0]
     for number, stage in enumerate(stages):
         own = [*dict.fromkeys(axis.leg for axis in state if use.get(axis.leg) == number)]
         rest = latest_first(axis for axis in state if axis.leg not in own)
@@ -151,7 +118,7 @@ def sliced_plan(
         state = [*rest, *latest_first(_axes(chain, made)), *lanes]
         if stage is stages[-1]:
             state.sort()
-        addresses, kept = (kept, largest * (1 - number % 2)), kept + _padded(stage.size)
+        addresses, kept = (kept, max(sizes) * (1 - number % 2)), kept + sizes[number + 1]
         rows[number] = [place(code), stage.slices, *before, *view(addresses, state, made, rest + lanes)]
     header = np.max(headers, 0)
     header[[layout.STEPS, layout.STAGES, layout.OUTPUTS]] = 0, len(stages), outputs
@@ -159,16 +126,6 @@ def sliced_plan(
     for axis, stride in _strides(state).items():
         strides[axis.leg] = stride
     return np.concatenate([header, np.zeros(outputs, int), rows.ravel(), *parts], dtype=np.int32), strides
-
-
-def state_numbers(stages: Sequence[Stage]) -> tuple[int, int]:
-    """What a job's states take without gradients, and with them."""
-    sizes = [_padded(stage.size) for stage in stages]
-    return 2 * max(sizes), layout.SLICE_LANES + sum(sizes)
-
-
-def _padded(size: int) -> int:
-    return size + -size % layout.SLICE_LANES
 
 
 def _axes(chain: Chain, legs: list[int]) -> list[Axis]:

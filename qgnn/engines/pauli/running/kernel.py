@@ -17,7 +17,13 @@ from qgnn.engines.jit.sines import room_for, to_cosines_and_sines
 from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.running.contraction import contract_all, contract_all_adjoint, step_of
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS
-from qgnn.engines.pauli.running.slices import run_stages, run_stages_adjoint, stage_of
+from qgnn.engines.pauli.running.slices import (
+    read_first_state,
+    run_stages,
+    run_stages_adjoint,
+    stage_of,
+    write_first_gradient,
+)
 
 
 @entry_point
@@ -88,6 +94,8 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
         is_sliced = code[layout.STAGES] > 0
         states = as_numbers(after(adjoints, code[layout.BRIEF_SIZE] + code[layout.ALL_CONSTANTS]))
         if is_sliced:
+            job = jobs[group[0]]
+            read_first_state(code, sources, weights[job[WEIGHTS]], features[job[FEATURES]], states)
             run_stages(code, width, states, values, kind)
             last, spacing = after(stage_of(code, code[layout.STAGES] - 1), layout.AFTER), 1
             result = result_bar = after(states, last[kind])
@@ -118,6 +126,7 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
             used += 1
         if is_sliced:
             run_stages_adjoint(code, width, states, values, adjoints)
+            write_first_gradient(code, sources, states, gradients[group[0]])
         else:
             contract_all_adjoint(code, values, adjoints)
         _unbuild_blocks(code, instances, constants, values, adjoints)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from qgnn.engines.jit.compiling import helper, inlined
 from qgnn.engines.jit.lanes import after, as_lanes, as_numbers
 from qgnn.engines.pauli import layout
@@ -13,10 +15,36 @@ def stage_of(code: Any, index: int) -> Any:
     return after(code, layout.PLAN_HEADER + code[layout.OUTPUTS] + index * layout.STAGE_SIZE)
 
 
+@inlined
+def _first_state(code: Any, sources: Any) -> tuple:
+    """Its size and its sources, which end where the instances' begin. Both its addresses are 0."""
+    stage = stage_of(code, 0)
+    size = stage[layout.SLICES] * np.int64(stage[layout.BEFORE + layout.SLICE_SIZE])
+    return size, after(sources, -3 * size)
+
+
+@helper
+def read_first_state(code: Any, sources: Any, weights: np.ndarray, features: np.ndarray, states: Any) -> None:
+    """From one job's row of the weights and of the features."""
+    size, own = _first_state(code, sources)
+    for entry in range(size):
+        position, value = int(own[3 * entry]), 0.0
+        if position >= 0:
+            value = weights[position] if position < len(weights) else features[position - len(weights)]
+        states[entry] = own[3 * entry + 2] + own[3 * entry + 1] * value
+
+
+@helper
+def write_first_gradient(code: Any, sources: Any, states: Any, gradient: np.ndarray) -> None:
+    size, own = _first_state(code, sources)
+    for entry in range(size):
+        if 0 <= own[3 * entry] < len(gradient):
+            gradient[int(own[3 * entry])] += own[3 * entry + 1] * states[entry]
+
+
 @helper
 def run_stages(code: Any, width: tuple, states: Any, values: Any, kind: int) -> None:
     """Leaves each state at its kept address if ``kind`` is 0, and at its brief one if it is 1."""
-    states[stage_of(code, 0)[layout.BEFORE + kind]] = 1
     for index in range(code[layout.STAGES]):
         stage = stage_of(code, index)
         own, before, result = _parts(code, stage)
