@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import lru_cache
 from typing import Any
 
 import pennylane as qml
@@ -67,7 +68,7 @@ class MixedDevice(DefaultMixed):
 
     @property
     def _noise(self) -> Noise:
-        return Noise(readout_error=self.readout_err)
+        return _misreading(self.readout_err).first
 
     def preprocess(self, execution_config: ExecutionConfig | None = None) -> tuple[Any, ExecutionConfig]:
         """As ``default.mixed``, but leaves whole what the simulator takes whole."""
@@ -110,7 +111,7 @@ class MixedDevice(DefaultMixed):
         results: dict[int, Any] = {}
         if direct := {place: item for place, item in measurements.items() if needs_few_words(item)}:
             with suppress(UnsupportedError):
-                values = simulation.measure(list(direct.values()), StackNoise.of([self._noise]))
+                values = simulation.measure(list(direct.values()), _misreading(self.readout_err))
                 results.update(zip(direct, values, strict=True))
         if rest := {place: item for place, item in measurements.items() if place not in results}:
             wires = wires_needed(circuit, list(rest.values()))
@@ -140,6 +141,11 @@ class MixedDevice(DefaultMixed):
     def _sample(self, circuit: QuantumScript, state: Any, wires: Sequence[Any]) -> Any:
         key = jax_random_split(self._prng_key)[1]
         return sample_state(circuit, state, wires, self._noise, rng=self._rng, prng_key=key)
+
+
+@lru_cache(maxsize=16)
+def _misreading(chance: float | None) -> StackNoise:
+    return StackNoise.of([Noise(readout_error=chance)])
 
 
 def _needs_no_decomposing(operation: qml.operation.Operator) -> bool:
