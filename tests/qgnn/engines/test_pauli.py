@@ -23,8 +23,8 @@ from qgnn.engines.pauli.running.jobs import Jobs
 from qgnn.engines.pauli.running.numba_executor import run_jobs
 from qgnn.noise.maps import PAULIS
 from qgnn.noise.patterns import UNIT, Entries, Pattern
-from tests.layers import check_against_pennylane, layer_of, samples
-from tests.oracle import assert_same
+from tests.layers import layer_of, samples
+from tests.oracle import assert_same, assert_same_with_gradients
 
 VARIANTS, RATES = 3, 6
 
@@ -194,8 +194,11 @@ def test_stages_begin_with_a_prepared_state(prepared, is_constant, monkeypatch, 
     force_stages(monkeypatch, 16)
     spy = mocker.spy(Chain, "after_first")
     noise = {"channel": "amplitude_damping", "beta": 0.03}
-    layer = layer_of(circuit, 4, {"weights": (2, 4, 3)}, noise)
-    check_against_pennylane(layer, circuit, 4, samples(3, 2 ** len(prepared)), noise)
+    ours, theirs = (
+        layer_of(circuit, 4, {"weights": (2, 4, 3)}, noise, backend=name) for name in ("fast", "pennylane")
+    )
+    inputs, theirs.weights.data = samples(3, 2 ** len(prepared)), ours.weights.data
+    assert_same_with_gradients(ours(inputs), theirs(inputs), [inputs])
     assert spy.called == (len(prepared) > 2)
 
 
