@@ -13,6 +13,7 @@ SECTIONS = {
     "paper": "the paper's models against the peers",
     "untuned": "other circuits against the peers",
     "wide": "noiseless circuits of 8 to 16 wires against the statevector simulators",
+    "exact": "noisy circuits of 8 to 12 wires, without sampling",
     "trajectories": "noisy wide circuits, and Qiskit Aer",
     "hardware": "a calibrated device, the locations' slopes, and a new rate",
     "cliffs": "small changes to one circuit",
@@ -22,6 +23,8 @@ SECTIONS = {
     "kernel": "the kernels' rate against the machine's peak",
     "sweeps": "a stack's share of time in the kernels, and two workers against one",
     "commands": "qgnn --help and qgnn fit",
+    "networks": "a hybrid classifier on the layer and on the device, at two sizes",
+    "features": "classifiers, stacks, calibrations and budget as commands, at two sizes",
     "scaling": "predict, report, the device, the surrogate and loading, at two sizes",
 }
 
@@ -30,7 +33,7 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="sections:\n" + "\n".join(f"  {name:<11}{text}" for name, text in SECTIONS.items()),
+        epilog="sections:\n" + "\n".join(f"  {name:<14}{text}" for name, text in SECTIONS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all")
@@ -63,7 +66,16 @@ def main() -> int:
     from benchmarks.isolation import Finished, isolated
     from benchmarks.machine import describe_machine
     from benchmarks.problems import compile_kernels
-    from benchmarks.sections import against_peers, commands, models, scaling, sweeps, variations, wide
+    from benchmarks.sections import (
+        against_peers,
+        commands,
+        features,
+        models,
+        scaling,
+        sweeps,
+        variations,
+        wide,
+    )
 
     def apart(section: Callable[[], None]) -> Callable[[], bool]:
         return lambda: isinstance(isolated(section), Finished)
@@ -72,6 +84,7 @@ def main() -> int:
         "paper": partial(against_peers.paper, options),
         "untuned": partial(against_peers.untuned, options),
         "wide": partial(wide.noiseless, options),
+        "exact": wide.exact,
         "trajectories": wide.noisy,
         "hardware": apart(variations.hardware),
         "cliffs": apart(variations.cliffs),
@@ -81,6 +94,8 @@ def main() -> int:
         "kernel": apart(models.kernel_rate),
         "sweeps": apart(sweeps.sweeps),
         "commands": apart(commands.commands),
+        "networks": apart(features.layer_and_device),
+        "features": apart(features.commands),
         "scaling": scaling.scaling,
     }
     print(describe_machine(), flush=True)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,6 +130,12 @@ def _circuit_problem(family: str, wires: int, depth: int, batch_size: int, backe
     outputs = sum(1 if measurement.obs else 2**wires for measurement in tape.measurements)
     targets = torch.from_numpy(rng.uniform(0, 1, (len(inputs), outputs)))
     return Problem(layer, Samples(inputs, targets), batch_size)
+
+
+def calibration_file(device: str) -> Path:
+    """One of IBM's, as qiskit-ibm-runtime ships it."""
+    package = Path(find_spec("qiskit_ibm_runtime").origin).parent
+    return package / f"fake_provider/backends/{device}/props_{device}.json"
 
 
 def compile_kernels() -> None:

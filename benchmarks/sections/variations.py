@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import pennylane as qml
 import torch
 
 import qgnn
-from benchmarks.problems import BETA, Batch, diabetes, gradient_step
+from benchmarks.problems import BETA, Batch, calibration_file, diabetes, gradient_step
 from benchmarks.tables import duration, print_table, ratio
 from benchmarks.timing import steady_state, warmed_up
 
@@ -31,8 +29,7 @@ def hardware() -> None:
     def slopes(batch: Batch) -> None:
         qgnn.noise_jacobian(model, batch[0])
 
-    package = Path(find_spec("qiskit_ibm_runtime").origin).parent
-    manila = qgnn.Noise(calibration=package / "fake_provider/backends/manila/props_manila.json")
+    manila = qgnn.Noise(calibration=calibration_file("manila"))
     rows: list[list[str]] = []
     for name, noise in {"Bit flip": model.noise, "Manila": manila}.items():
         model.noise = noise

@@ -4,9 +4,10 @@ import json
 import subprocess
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -156,13 +157,33 @@ def _aer() -> float:
 
 def noisy() -> bool:
     works = {
-        "10 wires, 32 samples, exact": partial(_step, 10, 32),
         "12 wires, 32 samples, 64 trajectories": partial(_step, 12, 32, trajectories=_TRAJECTORIES),
         "The same, forward only": _forward,
         f"The same on Qiskit Aer's statevector, from {_SAMPLES} samples": _aer,
         "20 wires, 4 samples, 4 trajectories, the first call": partial(_step, 20, 4, trajectories=4),
         "22 wires, 2 samples, no noise, the first call": partial(_step, 22, 2, noise=None),
     }
+    return _measured("Wide circuits by trajectories", works)
+
+
+def exact() -> bool:
+    depths = {"entangling": 4, "ladder": 12, "ising_z": 6}
+    works = {
+        f"{family}, depth {depth}, {width} wires, {batch} samples": partial(
+            _exact_step, family, width, depth, batch
+        )
+        for family, depth in depths.items()
+        for width, batch in {8: 32, 10: 32, 12: 2}.items()
+    }
+    return _measured("Wide circuits with exact noise", works)
+
+
+def _exact_step(*sizes: Any) -> float:
+    problem = circuit(*sizes).build("fast")
+    return warmed_up(partial(gradient_step, problem.model, problem.model), problem.batches())
+
+
+def _measured(title: str, works: dict[str, Callable[[], float]]) -> bool:
     outcomes = []
 
     def rows() -> Iterator[list[str]]:
@@ -177,5 +198,5 @@ def noisy() -> bool:
                 ),
             ]
 
-    print_table("Wide circuits with noise", ["Work", "Time", "Peak memory"], rows())
+    print_table(title, ["Work", "Time", "Peak memory"], rows())
     return all(isinstance(outcome, Finished) for outcome in outcomes)
