@@ -11,7 +11,6 @@ data:
     path: null
     target: null
     split_seed: 0
-    salts: whole
     batch_size: 32
     salts: whole
 optimizer:
