@@ -36,7 +36,7 @@ def lanes_and_threads(lanes: int, lane_bytes: int, thread_bytes: int = 0) -> tup
     if lane_bytes + thread_bytes < 1e6:
         return lanes, threads
     limit = memory_limit()
-    if lanes * lane_bytes * min(threads, 2) > limit:
+    if lanes * lane_bytes * min(threads, 2) > limit or lanes * lane_bytes + thread_bytes > limit:
         lanes = 1
     return lanes, max(1, min(threads, int(limit // (lanes * lane_bytes + thread_bytes))))
 

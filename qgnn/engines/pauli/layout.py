@@ -39,6 +39,11 @@ BUILD, UNBUILD, INSTANCE_SIZE = range(5, 8)
 # A plan's header. Sizes count numbers a lane, the registers included.
 INSTANCES, STEPS, STAGES, OUTPUTS, ALL_REGISTERS, ALL_CONSTANTS, KEPT_SIZE, BRIEF_SIZE, PLAN_HEADER = range(9)
 
+# A program's needs, one int64 row, so that those of a batch are gathered in one call. Sizes count numbers a
+# lane, and states those of a job in stages, without gradients and with them.
+PLAN_ADDRESS, INSTANCES_ADDRESS, SOURCES_ADDRESS = range(3)
+FORWARD_SIZE, GRADIENT_SIZE, FORWARD_STATES, GRADIENT_STATES, NEEDS_SIZE = range(3, 8)
+
 # A stage, and its view of the state before it and after it. A view begins with the state's two addresses.
 # OFFSETS has pairs (k, offset), by rising offset: entry k of slice s lies at STARTS[s] + offset. The last
 # start is repeated to fill SLICE_LANES.

@@ -178,18 +178,22 @@ def test_a_wide_deep_state_runs_in_stages_and_keeps_less(dtype, monkeypatch):
     ]
     tolerance = 1e-11 if dtype is np.float64 else 1e-5
     assert_same(outputs[0], brute_force(rotations, 8, weights[0].tolist(), None)[tuple(words.T)], tolerance)
-    assert_same(*[torch.autograd.grad(own.sin().sum(), weights)[0] for own in outputs], tolerance)
+    slopes = [torch.autograd.grad(own.sin().sum(), weights, retain_graph=True)[0] for own in outputs]
+    assert_same(*slopes, tolerance)
+    monkeypatch.setenv("QGNN_MEMORY_LIMIT_GB", str(staged.job_bytes * 1.5e-9))
+    with pytest.raises(InputError, match="second derivative, which keep every state"):
+        torch.autograd.grad(outputs[0].sum(), weights, create_graph=True)
 
 
 @pytest.mark.parametrize("prepared", [[0, 1, 2, 3], [3, 0, 2], [2, 1]])
-@pytest.mark.parametrize("is_constant", [False, True])
-def test_stages_begin_with_a_prepared_state(prepared, is_constant, monkeypatch, mocker):
+@pytest.mark.parametrize(("is_constant", "layered"), [(False, 4), (True, 4), (False, 3)])
+def test_stages_begin_with_a_prepared_state(prepared, is_constant, layered, monkeypatch, mocker):
     def circuit(inputs, weights):
         amplitudes = np.arange(1.0, 1 + 2 ** len(prepared)) if is_constant else inputs
         qml.AmplitudeEmbedding(amplitudes, prepared, normalize=True)
         qml.RX(inputs[..., 0], 1)
-        qml.StronglyEntanglingLayers(weights, range(4))
-        return [qml.expval(qml.Z(0)), qml.expval(qml.X(2) @ qml.Y(3))]
+        qml.StronglyEntanglingLayers(weights[:, :layered], range(layered))
+        return [qml.expval(qml.Z(0)), qml.expval(qml.X(2) @ qml.Y(layered - 1 - layered % 2))]
 
     force_stages(monkeypatch, 16)
     spy = mocker.spy(Chain, "after_first")

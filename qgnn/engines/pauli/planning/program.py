@@ -10,7 +10,7 @@ import numpy as np
 
 from qgnn.engines.memory import check_memory, memory_limit
 from qgnn.engines.pauli import layout
-from qgnn.engines.pauli.fusing.blocks import Block
+from qgnn.engines.pauli.fusing.blocks import Block, Template
 from qgnn.engines.pauli.planning.planner import Network, plan
 from qgnn.engines.pauli.planning.slicing import Slicing
 
@@ -27,64 +27,47 @@ class Program:
         blocks: in circuit order, at least one.
         measured: (m,) int64 wires, each of which some block acts on.
         words: (outputs, m) int8. An output has these digits on the measured wires, and I on the rest.
-        limit: on the bytes of all that one job computes, kept or not, which stand for its time.
+        limit: on a job's bytes in a plan without stages, by which a caller bounds its time.
     """
 
     def __init__(
         self, blocks: Sequence[Block], measured: np.ndarray, words: np.ndarray, limit: float = math.inf
     ) -> None:
-        # Equal blocks, such as a molecule's bonds of one type, are built once.
-        templates, wires, sources = zip(*blocks, strict=True)
-        keys = list(zip([template.addresses for template in templates], sources, strict=True))
-        distinct = dict(zip(keys, templates, strict=True))
-        # Instances of a template lie together, in an order that addresses do not affect: it decides rounding.
-        ranks = {template: rank for rank, template in enumerate(dict.fromkeys(templates))}
-        ordered = sorted(distinct, key=lambda key: ranks[distinct[key]])
-        numbers = {key: number for number, key in enumerate(ordered)}
-        self.templates = [distinct[key] for key in numbers]
-        self.sources = np.frombuffer(b"".join([key[1] for key in numbers])).reshape(-1, 3)
-        self.instances = np.zeros((len(numbers), layout.INSTANCE_SIZE), np.int64)
-        self.instances[:, :2] = [key[0] for key in numbers]
-        slots = [wire for own in wires for wire in own]
-        chosen, starts = np.array([numbers[key] for key in keys]), np.array([0, *accumulate(map(len, wires))])
-        self._network = Network(
-            self.instances, chosen, starts, np.array(slots), max(slots) + 1, measured, words
-        )
-        self.code, needed = plan(*self._network, min(limit, memory_limit(), _BYTES_IN_CACHE))
-        self.outputs, numbers_made, states = len(words), needed / 8, (0, 0)
-        self.arrays = self.code, self.instances, self.sources
-        if not len(self.code):
-            if limit < math.inf:
-                self._check_memory(needed, limit)
-            slicing = Slicing(self._network, templates[0])
-            is_faster = 8 * slicing.numbers < _SLOWDOWN * needed and slicing.nbytes <= memory_limit()
-            if slicing.stages and (is_faster or needed > max(slicing.nbytes, memory_limit())):
-                self._check_memory(slicing.nbytes)
-                self.arrays, numbers_made, states = (
-                    slicing.plan(self.sources),
-                    slicing.numbers,
-                    slicing.states,
-                )
-            else:
-                self.arrays = self.plan_whole(), self.instances, self.sources
-            self.code = self.arrays[0]
+        self.templates, self.sources, self._network = _merged(blocks, measured, words)
+        self.instances, self.outputs = self._network.instances, len(words)
+        self._arrays, numbers, states = self._fastest_plan(limit)
+        self.code, self.seconds = self._arrays[0], numbers * _SECONDS_A_NUMBER
+        # The sources are also in the cache's key, and a wide state's template is as large as they are.
+        self.nbytes = self.code.nbytes + 4 * self.sources.nbytes
         constants, kept, brief = self.code[layout.ALL_CONSTANTS : layout.PLAN_HEADER].tolist()
-        self.nbytes, self.seconds = self.code.nbytes, numbers_made * _SECONDS_A_NUMBER
         gradient_size = 2 * constants + brief + kept
         forward_size = gradient_size if self.code[layout.STAGES] else constants + brief
         self.job_bytes = 8 * (gradient_size + states[1])
-        # One row of numbers, so that a batch of different programs is gathered in one call.
-        addresses = [array.ctypes.data for array in self.arrays]
-        self.needs = struct.pack("7q", *addresses, forward_size, gradient_size, *states)
+        needs = *(array.ctypes.data for array in self._arrays), forward_size, gradient_size, *states
+        self.needs = struct.pack(f"{layout.NEEDS_SIZE}q", *needs)
 
-    def plan_whole(self) -> np.ndarray:
-        """A plan without stages, which keeps every tensor."""
+    def _fastest_plan(self, limit: float) -> tuple[tuple[np.ndarray, ...], float, tuple[int, int]]:
+        """The plan with its instances and sources, its cost in numbers, and those of its states."""
+        code, needed = plan(*self._network, min(limit, memory_limit(), _BYTES_IN_CACHE))
+        if len(code):
+            return (code, self.instances, self.sources), needed / 8, (0, 0)
+        if limit < math.inf:
+            self._check_memory(needed, limit)
+        slicing, cost = Slicing(self._network, self.templates[0]), _SLOWDOWN * needed / 8
+        is_faster = slicing.numbers < cost and slicing.nbytes <= memory_limit()
+        if slicing.stages and (is_faster or needed > max(slicing.nbytes, memory_limit())):
+            self._check_memory(slicing.nbytes)
+            return slicing.plan(self.sources), slicing.numbers, slicing.states
+        return (self.plan_whole(), self.instances, self.sources), cost, (0, 0)
+
+    def plan_whole(self, when: str = "") -> np.ndarray:
+        """A plan without stages, which keeps every tensor. A refusal says ``when`` that is needed."""
         code, needed = plan(*self._network, memory_limit())
-        self._check_memory(needed)
+        self._check_memory(needed, when=when)
         return code
 
-    def _check_memory(self, needed: float, limit: float = math.inf) -> None:
-        check_memory(needed, f"one sample of this circuit on {self._network.wire_count} wires", limit)
+    def _check_memory(self, needed: float, limit: float = math.inf, when: str = "") -> None:
+        check_memory(needed, f"{when}one sample of this circuit on {self._network.wire_count} wires", limit)
 
     @property
     def multiply_adds(self) -> int:
@@ -99,6 +82,28 @@ class Program:
         steps, stages = self.code[[layout.STEPS, layout.STAGES]]
         parts = f"{stages} stages" if stages else f"{steps} steps"
         return f"Program({parts}, {self.multiply_adds:,} multiply-adds, {self.job_bytes:,} bytes a job)"
+
+
+def _merged(
+    blocks: Sequence[Block], measured: np.ndarray, words: np.ndarray
+) -> tuple[list[Template], np.ndarray, Network]:
+    """Each instance's template, their sources, and the network. Equal blocks share one instance."""
+    templates, wires, sources = zip(*blocks, strict=True)
+    keys = list(zip([template.addresses for template in templates], sources, strict=True))
+    distinct = dict(zip(keys, templates, strict=True))
+    # Instances of a template lie together, in an order that addresses do not affect: it decides rounding.
+    ranks = {template: rank for rank, template in enumerate(dict.fromkeys(templates))}
+    ordered = sorted(distinct, key=lambda key: ranks[distinct[key]])
+    numbers = {key: number for number, key in enumerate(ordered)}
+    instances = np.zeros((len(numbers), layout.INSTANCE_SIZE), np.int64)
+    instances[:, :2] = [key[0] for key in numbers]
+    slots = [wire for own in wires for wire in own]
+    chosen, starts = np.array([numbers[key] for key in keys]), np.array([0, *accumulate(map(len, wires))])
+    return (
+        [distinct[key] for key in numbers],
+        np.frombuffer(b"".join([key[1] for key in numbers])).reshape(-1, 3),
+        Network(instances, chosen, starts, np.array(slots), max(slots) + 1, measured, words),
+    )
 
 
 def steps_of(code: np.ndarray) -> np.ndarray:

@@ -46,7 +46,8 @@ class Slicing:
         self._chain, self.stages = chain, [*stages_of(chain)] if is_sliced else []
         sizes = _state_sizes(chain, self.stages)
         self.numbers = sum(stage.numbers for stage in self.stages) + layout.SLICE_LANES * entries.sum()
-        self.states, self.nbytes = (2 * max(sizes), sum(sizes)), 8 * (sum(sizes) + 2 * entries.sum())
+        self.states = 2 * max(sizes), sum(sizes)
+        self.nbytes = 8 * (max(self.states) + 2 * entries.sum())
 
     def plan(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The plan, its instances and their sources, before which lie those of the first state."""
@@ -76,11 +77,11 @@ def _state_sizes(chain: Chain, stages: Sequence[Stage]) -> list[int]:
 
 
 def _code(
-    chain: Chain, stages: Sequence[Stage], outputs: int, plan_stage: Callable[[np.ndarray, np.ndarray], tuple]
+    chain: Chain, stages: Sequence[Stage], outputs: int, plan_of: Callable[[np.ndarray, np.ndarray], tuple]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The plan without its outputs' places, and each leg's stride in its last state.
 
-    ``plan_stage`` takes blocks and a slice's legs, and gives their plan and its result's legs.
+    ``plan_of`` takes blocks and a slice's legs, and gives their plan and its result's legs.
     """
     rows = np.empty((len(stages), layout.STAGE_SIZE), np.int64)
     parts: list[np.ndarray] = []
@@ -111,7 +112,7 @@ def _code(
         rest = latest_first(axis for axis in state if axis.leg not in own)
         lanes = [axis for axis in rest if axis.size == 2][-_LANE_AXES:]
         rest = [axis for axis in rest if axis not in lanes]
-        code, made = plan_stage(np.array(stage.blocks), np.array(own, np.int64))
+        code, made = plan_of(np.array(stage.blocks), np.array(own, np.int64))
         headers.append(code[: layout.PLAN_HEADER])
         before, made = view(addresses, state, own, rest + lanes), made.tolist()
         # This stage writes whole vectors in a row, and the next one finds its own legs close together.
@@ -129,7 +130,7 @@ def _code(
 
 
 def _axes(chain: Chain, legs: list[int]) -> list[Axis]:
-    sizes = {2: [2], 3: [3], 4: [2, 2]}
+    sizes = {1: [], 2: [2], 3: [3], 4: [2, 2]}
     return [Axis(leg, *axis) for leg in legs for axis in enumerate(sizes[chain.dims[leg]])]
 
 

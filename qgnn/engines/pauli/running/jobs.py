@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from qgnn.engines.pauli import layout
 from qgnn.engines.pauli.planning.program import Program
 from qgnn.engines.tensors import rows_or_all
 
@@ -20,8 +21,7 @@ class Jobs:
         variants: (members, samples or 1), each job's row of the rates.
 
     Attributes:
-        addresses: each program's row begins with those of its plan, its instances and its sources.
-        sizes: the most numbers that a lane needs without gradients and with them, then a sliced job's states.
+        needs: each program's, as ``layout`` has them.
     """
 
     def __init__(self, programs: Sequence[Program], rows: np.ndarray | int, variants: np.ndarray) -> None:
@@ -32,8 +32,7 @@ class Jobs:
             table = _table_of_every_row(rows, variants.tobytes(), len(variants), are_many)
         self.shape, self.table = table.shape[:2], table.reshape(-1, 4)
         needs = bytearray().join([program.needs for program in programs])
-        self.addresses = np.ndarray((len(programs), 7), np.int64, needs)
-        self.sizes = np.maximum.reduce(self.addresses).tolist()[3:]
+        self.needs = np.ndarray((len(programs), layout.NEEDS_SIZE), np.int64, needs)
 
 
 def _table(rows: np.ndarray, variants: np.ndarray, are_many: bool) -> np.ndarray:

@@ -21,19 +21,18 @@ from qgnn.engines.pauli.running.slices import (
     read_first_state,
     run_stages,
     run_stages_adjoint,
-    stage_of,
     write_first_gradient,
 )
 
 
 @entry_point
-def group_jobs(jobs: np.ndarray, addresses: np.ndarray, lanes: int) -> np.ndarray:
+def group_jobs(jobs: np.ndarray, needs: np.ndarray, lanes: int) -> np.ndarray:
     """(groups, lanes) job numbers. A group has one program; lanes left over repeat its first job.
 
     A job whose plan is in stages has a group to itself.
     """
     groups = np.empty((len(jobs), lanes), np.int64)
-    current, filled = np.zeros(len(addresses), np.int64), np.zeros(len(addresses), np.int64)
+    current, filled = np.zeros(len(needs), np.int64), np.zeros(len(needs), np.int64)
     count = 0
     for job in range(len(jobs)):
         program = jobs[job, PROGRAM]
@@ -43,7 +42,7 @@ def group_jobs(jobs: np.ndarray, addresses: np.ndarray, lanes: int) -> np.ndarra
             for lane in range(lanes):
                 groups[current[program], lane] = job
         groups[current[program], filled[program]] = job
-        if not at(addresses[program, 0], np.int32)[layout.STAGES]:
+        if not at(needs[program, layout.PLAN_ADDRESS], np.int32)[layout.STAGES]:
             filled[program] = (filled[program] + 1) % lanes
     return groups[:count]
 
@@ -62,7 +61,7 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
     to it each job's derivative of Σ seeds · outputs; equal runs of jobs share a row of ``seeds``.
     Likewise for ``slopes`` (jobs, rates).
     """
-    ticket, groups, jobs, addresses, weights, features, rates, seeds, outputs, gradients, slopes = work
+    ticket, groups, jobs, needs, weights, features, rates, seeds, outputs, gradients, slopes = work
     lanes = len(width)
     differentiating = len(gradients) > 0
     room = np.empty(0)
@@ -73,8 +72,9 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
             return
         group = groups[number]
         program = jobs[group[0], PROGRAM]
-        code, instances = at(addresses[program, 0], np.int32), at(addresses[program, 1], np.int64)
-        sources = at(addresses[program, 2], np.float64)
+        code = at(needs[program, layout.PLAN_ADDRESS], np.int32)
+        instances = at(needs[program, layout.INSTANCES_ADDRESS], np.int64)
+        sources = at(needs[program, layout.SOURCES_ADDRESS], np.float64)
         first_value = code[layout.ALL_CONSTANTS] + 0
         first_adjoint = first_value + code[layout.KEPT_SIZE]
         constants = as_lanes(memory, width)
@@ -96,10 +96,8 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
         if is_sliced:
             job = jobs[group[0]]
             read_first_state(code, sources, weights[job[WEIGHTS]], features[job[FEATURES]], states)
-            run_stages(code, width, states, values, kind)
-            last, spacing = after(stage_of(code, code[layout.STAGES] - 1), layout.AFTER), 1
-            result = result_bar = after(states, last[kind])
-            size = stage_of(code, code[layout.STAGES] - 1)[layout.SLICES] * np.int64(last[layout.SLICE_SIZE])
+            result, size = run_stages(code, width, states, values, kind)
+            result_bar, spacing = result, 1
         else:
             contract_all(code, values, code[layout.STEPS] + 0, kind)
             last, spacing = step_of(code, code[layout.STEPS] - 1), lanes
@@ -121,7 +119,7 @@ def run(memory: np.ndarray, width: tuple, work: tuple) -> None:
             for output in range(code[layout.OUTPUTS]):
                 if places[output] >= 0:
                     result_bar[places[output] * spacing + lane] += seeds[row, output]
-        used = 1
+        used = 1  # A sliced job's lanes each have a share of its gradient.
         while used < lanes and (is_sliced or group[used] != group[0]):
             used += 1
         if is_sliced:

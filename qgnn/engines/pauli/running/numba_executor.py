@@ -29,7 +29,8 @@ def run_jobs(
     gradient is with respect to the first ``differentiated`` of a job's weights and features.
     """
     count = len(jobs.table)
-    dtype, (size, states) = rates.dtype, jobs.sizes[seeds is not None :: 2]
+    dtype, most, with_gradients = rates.dtype, np.maximum.reduce(jobs.needs).tolist(), seeds is not None
+    size, states = most[layout.FORWARD_SIZE + with_gradients], most[layout.FORWARD_STATES + with_gradients]
     is_sparse = dtype.kind != "c" and count < 2 * len(jobs.programs)
     # The widest vectors pay only while their memory stays in the cache.
     vector = launching.VECTOR_BYTES if size < _NUMBERS_IN_CACHE else _NARROW_BYTES
@@ -38,7 +39,7 @@ def run_jobs(
         lanes = min(launching.VECTOR_BYTES // dtype.itemsize, layout.SLICE_LANES)
     lanes, threads = launching.lanes_and_threads(lanes, size * dtype.itemsize, states * dtype.itemsize)
     size += -(-states // lanes)
-    groups = kernel.group_jobs(jobs.table, jobs.addresses, lanes)
+    groups = kernel.group_jobs(jobs.table, jobs.needs, lanes)
     threads = min(threads, len(groups)) if size * len(groups) > _NUMBERS_WORTH_THREADS else 1
 
     plans = unrolled_for(jobs, lanes, dtype) or jobs
@@ -48,6 +49,6 @@ def run_jobs(
     gradients = np.zeros((0 if seeds is None else count, differentiated), results)
     slopes = np.zeros((len(gradients) * want_slopes, rates.shape[1]), results)
     seeds = outputs if seeds is None else np.ascontiguousarray(seeds, results)
-    given = groups, jobs.table, plans.addresses, weights, features, rates, seeds
+    given = groups, jobs.table, plans.needs, weights, features, rates, seeds
     launching.launch(kernel, dtype, size, lanes, threads, (*given, outputs, gradients, slopes))
     return outputs, gradients, slopes

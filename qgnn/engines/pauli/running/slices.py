@@ -11,15 +11,19 @@ from qgnn.engines.pauli.running.contraction import contract_all, contract_all_ad
 
 
 @inlined
-def stage_of(code: Any, index: int) -> Any:
+def _stage(code: Any, index: int) -> Any:
     return after(code, layout.PLAN_HEADER + code[layout.OUTPUTS] + index * layout.STAGE_SIZE)
+
+
+@inlined
+def _size(stage: Any, view: int) -> int:
+    return stage[layout.SLICES] * np.int64(stage[view + layout.SLICE_SIZE])
 
 
 @inlined
 def _first_state(code: Any, sources: Any) -> tuple:
     """Its size and its sources, which end where the instances' begin. Both its addresses are 0."""
-    stage = stage_of(code, 0)
-    size = stage[layout.SLICES] * np.int64(stage[layout.BEFORE + layout.SLICE_SIZE])
+    size = _size(_stage(code, 0), layout.BEFORE)
     return size, after(sources, -3 * size)
 
 
@@ -43,16 +47,18 @@ def write_first_gradient(code: Any, sources: Any, states: Any, gradient: np.ndar
 
 
 @helper
-def run_stages(code: Any, width: tuple, states: Any, values: Any, kind: int) -> None:
-    """Leaves each state at its kept address if ``kind`` is 0, and at its brief one if it is 1."""
+def run_stages(code: Any, width: tuple, states: Any, values: Any, kind: int) -> tuple:
+    """Leaves the states at their ``KEPT`` or their ``BRIEF`` addresses, and gives the last and its size."""
     for index in range(code[layout.STAGES]):
-        stage = stage_of(code, index)
+        stage = _stage(code, index)
         own, before, result = _parts(code, stage)
         given, made = after(values, own[layout.ALL_REGISTERS]), step_of(own, own[layout.STEPS] - 1)
         for first in range(0, stage[layout.SLICES], len(width)):
             _take(code, width, before, first, after(states, before[kind]), given)
             contract_all(own, values, own[layout.STEPS] + 0, layout.BRIEF)
             _put(code, width, result, first, after(states, result[kind]), after(values, made[layout.C_BRIEF]))
+    last = _stage(code, code[layout.STAGES] - 1)
+    return after(states, last[layout.AFTER + kind]), _size(last, layout.AFTER)
 
 
 @helper
@@ -63,7 +69,7 @@ def run_stages_adjoint(code: Any, width: tuple, states: Any, values: Any, adjoin
     """
     lanes = len(width)
     for index in range(code[layout.STAGES] - 1, -1, -1):
-        stage = stage_of(code, index)
+        stage = _stage(code, index)
         own, before, result = _parts(code, stage)
         given, state = own[layout.ALL_REGISTERS], after(states, before[layout.KEPT])
         seeds = after(adjoints, step_of(own, own[layout.STEPS] - 1)[layout.C_BRIEF])

@@ -15,6 +15,7 @@ from qgnn.engines.pauli.planning.program import Program, matrix_of, steps_of
 from qgnn.engines.pauli.running.jobs import FEATURES, PROGRAM, VARIANT, WEIGHTS, Jobs
 
 _decoded: WeakKeyDictionary[Program, dict[torch.device, _DecodedProgram]] = WeakKeyDictionary()
+_WHEN_WHOLE = "on an accelerator, under torch.func or for a second derivative, which keep every state, "
 
 
 def run_jobs(jobs: Jobs, rates: torch.Tensor, features: torch.Tensor, *weights: torch.Tensor) -> torch.Tensor:
@@ -112,7 +113,7 @@ class _DecodedProgram:
             sources = program.sources[first : first + count * inputs].reshape(count, inputs, 3)
             self.builders.append(_Builder(template, sources))
             first += count * inputs
-        code = program.plan_whole() if program.code[layout.STAGES] else program.code
+        code = program.plan_whole(_WHEN_WHOLE) if program.code[layout.STAGES] else program.code
         self.steps = [self._step(code, step) for step in steps_of(code)]
         places = code[layout.PLAN_HEADER + steps_of(code).size :][: program.outputs]
         self.places, self.present = _indices(places), torch.tensor(places >= 0)

@@ -23,6 +23,8 @@ from qgnn.engines.pauli.running.jobs import Jobs
 _MOST_ENTRIES, _WIDEST = 256, 16
 # What a call must compute for each entry written out, so that a few hundred such calls repay the writing.
 _WORK_AN_ENTRY, _FEWEST_JOBS = 25_000, 128
+# What LLVM keeps with the code.
+_ENGINE_BYTES = 5_000_000
 # The vector registers that hold entries. The rest are for their partners.
 _REGISTERS = 22 if VECTOR_BYTES == 64 else 10
 
@@ -86,12 +88,12 @@ class Unrolled:
                 (len(item.entries), item.width) if isinstance(item, _Step) else (len(_terms(item)), 1)
             )
             self.size, self.work = self.size + size, self.work + size * width * len(slots)
-        self.nbytes, self._lock = code.nbytes + 500 * self.size, threading.Lock()
+        self.nbytes, self._lock = code.nbytes + _ENGINE_BYTES, threading.Lock()
         self._machine_code: MachineCode | None = None
 
     @property
-    def addresses(self) -> np.ndarray:
-        """As those of ``Jobs``, for as long as this object lives."""
+    def needs(self) -> np.ndarray:
+        """The addresses among those of ``Jobs``, for as long as this object lives."""
         with self._lock:
             self._machine_code = self._machine_code or self._assembled()
         return np.array([[array.ctypes.data for array in self._arrays]])
