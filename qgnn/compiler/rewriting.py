@@ -1,8 +1,8 @@
-"""Those of PennyLane's transforms that depend on nothing but the tape, so that a recording can hold them."""
+"""A QNode's transforms. A recording can hold those of PennyLane's that depend on nothing but the tape."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -37,6 +37,12 @@ class Same:
 
     def __hash__(self) -> int:
         return id(self.held)
+
+
+def transformed(tape: QuantumScript, pipeline: Any) -> tuple[Sequence[QuantumScript], Callable]:
+    """The tapes that any pipeline gives, and what joins their results."""
+    # A copy, because ``merge_rotations`` empties the tape that it is given.
+    return pipeline((tape.copy(),)) if pipeline else ((tape,), lambda results: results)
 
 
 def rewriting_key(pipeline: Iterable[Any]) -> Hashable | None:

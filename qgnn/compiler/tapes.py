@@ -18,7 +18,7 @@ from qgnn.compiler.gates import takes_angles
 from qgnn.compiler.outputs import Outputs
 from qgnn.compiler.placement import Target
 from qgnn.compiler.recording import Recording
-from qgnn.compiler.rewriting import rewriting_key, rewritten
+from qgnn.compiler.rewriting import rewriting_key, rewritten, transformed
 from qgnn.compiler.skeleton import Parts, put_together, take_apart
 from qgnn.compiler.tracing import without_gradient
 from qgnn.engines.memory import cached
@@ -69,7 +69,7 @@ def run_rewritten(
 
     def record() -> _RecordedTape | None:
         # Some decompositions differ between a tensor and a number.
-        (true, *_), _ = pipeline((tape,))
+        (true, *_), _ = transformed(tape, pipeline)
 
         def checked(traced: Parts) -> QuantumScript:
             if _outline(result := rewrite(traced)) != _outline(true):

@@ -17,7 +17,7 @@ from qgnn.compiler.backends import Backend
 from qgnn.compiler.bindings import batch_error
 from qgnn.compiler.placement import Target, checked_together, with_noise_model
 from qgnn.compiler.recording import Recording
-from qgnn.compiler.rewriting import Same
+from qgnn.compiler.rewriting import Same, transformed
 from qgnn.compiler.shots import ShotSampler
 from qgnn.compiler.skeleton import take_apart
 from qgnn.compiler.tapes import run_parts, run_rewritten
@@ -106,7 +106,7 @@ class Evaluation:
         pipeline = self.qnode.compile_pipeline
         if self.model is not None:
             pipeline = pipeline + qml.transform(with_noise_model)(model=self.model)
-        return pipeline((tape,)) if pipeline else ((tape,), lambda results: results)
+        return transformed(tape, pipeline)
 
     def _lone_tape(self, tape: QuantumScript) -> QuantumScript:
         tapes, join = self.transformed(tape)

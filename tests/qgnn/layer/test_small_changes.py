@@ -214,3 +214,17 @@ def test_a_transform_of_the_users_runs_on_every_call():
     layer = layer_of(qnode, 1, {}, None)
     while angles:
         assert_same(layer(samples(1, 1)), [np.cos(angles.pop(0))])
+
+
+@pytest.mark.parametrize("has_gradient", [False, True])
+def test_merging_that_cannot_be_recorded_keeps_the_other_gates(has_gradient):
+    def circuit(inputs, weights):
+        qml.RY(weights, 0)
+        qml.RX(inputs[..., 0], 0)
+        qml.RX(inputs[..., 1], 0)
+        return qml.expval(qml.Z(0))
+
+    layer = layer_of(qml.transforms.merge_rotations(qnode_of(circuit)), 1, {"weights": ()}, None)
+    for inputs in samples(2, 3, 2).detach():
+        with torch.set_grad_enabled(has_gradient):
+            assert_same(layer(inputs), layer.weights.cos() * inputs.sum(1).cos())
