@@ -58,7 +58,8 @@ def decomposition(operation: Operator) -> list[Operator] | None:
     if isinstance(operation, _SKIP_ZERO_ANGLES) and torch.is_tensor(operation.data[0]):
         return _as_in_training(operation)
     if not isinstance(operation, qml.ops.SymbolicOp):
-        return operation.decomposition() if operation.has_decomposition else None
+        is_defined = operation.has_decomposition and not _is_namesake(type(operation))
+        return operation.decomposition() if is_defined else None
     operation = without_batch_of_one(operation)
     try:
         if operation.has_decomposition:
@@ -67,6 +68,16 @@ def decomposition(operation: Operator) -> list[Operator] | None:
         return None
     is_inverse = isinstance(operation, qml.ops.Pow) and isinstance(operation.z, int) and operation.z < 0
     return [qml.adjoint(operation.base)] * -operation.z if is_inverse and not operation.has_matrix else None
+
+
+def _is_namesake(kind: Any) -> bool:
+    """A user's gate with no decomposition, which PennyLane gives that of its own gate of the same name."""
+    return (
+        not kind.__module__.startswith("pennylane.")
+        and hasattr(qml, kind.__name__)
+        and kind.decomposition is Operator.decomposition
+        and kind.compute_decomposition is Operator.compute_decomposition
+    )
 
 
 def _as_in_training(template: Operator) -> list[Operator]:

@@ -24,10 +24,11 @@ from qgnn.engines.pauli.basis import pauli_vector
 from qgnn.errors import InputError
 from qgnn.noise.maps import ROUNDING
 
-# Gates exp(iθG) whose G is a sum of commuting Pauli words, and depends only on the name, width and word.
+# Gates exp(iθG) whose G is a sum of commuting Pauli words, and depends only on the class, width and word.
 _ROTATIONS = {
-    *("RX", "RY", "RZ", "PhaseShift", "U1", "MultiRZ", "PauliRot", "SingleExcitation"),
-    *("IsingXX", "IsingYY", "IsingZZ", "IsingXY", "CRX", "CRY", "CRZ", "ControlledPhaseShift"),
+    *(qml.RX, qml.RY, qml.RZ, qml.PhaseShift, qml.U1, qml.MultiRZ, qml.PauliRot, qml.SingleExcitation),
+    *(qml.IsingXX, qml.IsingYY, qml.IsingZZ, qml.IsingXY),
+    *(qml.CRX, qml.CRY, qml.CRZ, qml.ControlledPhaseShift),
 }
 # Each as Rot(φ, θ, ω), times the phase exp(iδ).
 _EULER_ANGLES: dict[type, Callable[..., tuple]] = {
@@ -94,7 +95,7 @@ class Lowering:
                 ]
             return [self._matrices(name, operation.kraus_matrices(), wires)]
         is_narrow = len(wires) <= _WIDEST_PREFERRED_MATRIX
-        if name in _ROTATIONS and is_narrow:
+        if type(operation) in _ROTATIONS and is_narrow:
             position, scale, offset = angle(operation.data[0], name)
             return [
                 Rotation(wires, word, Source(position, factor * scale, factor * offset))
@@ -185,7 +186,7 @@ def pauli_terms(matrix: Any) -> list[tuple[tuple[int, ...], float]]:
 
 def _rotations_of(gate: Operator) -> list[tuple[tuple[int, ...], float]]:
     """(P, f) pairs such that the gate is, up to a phase, the product of exp(−i f θ P / 2)."""
-    key = (gate.name, len(gate.wires), gate.hyperparameters.get("pauli_word"))
+    key = (type(gate), len(gate.wires), gate.hyperparameters.get("pauli_word"))
     if key not in _generators:
         with qml.QueuingManager.stop_recording():
             terms = pauli_terms(qml.matrix(gate.generator(), wire_order=gate.wires))

@@ -228,3 +228,12 @@ def test_merging_that_cannot_be_recorded_keeps_the_other_gates(has_gradient):
     for inputs in samples(2, 3, 2).detach():
         with torch.set_grad_enabled(has_gradient):
             assert_same(layer(inputs), layer.weights.cos() * inputs.sum(1).cos())
+
+
+def test_a_gate_of_the_users_may_have_the_name_of_one_of_pennylanes():
+    class PhaseShift(Turn):
+        pass
+
+    layer = layer_of(lambda inputs: (PhaseShift(inputs[..., 0], 0), qml.expval(qml.Z(0)))[1], 1, {}, None)
+    inputs = samples(3, 1)
+    assert_same_with_gradients(layer(inputs), inputs[:, 0].square().cos(), [inputs])
