@@ -53,7 +53,7 @@ class Predictor:
         self._model, self.task, self.scaling = model, history.task, history.scaling
         self.columns = Columns.of(history)
         self.input_kind = getattr(model, "input_kind", "table" if self.columns.features else "molecules")
-        self.knows_range = self.input_kind == "table" or getattr(model, "is_pooled", False)
+        self.knows_range = self.input_kind == "table" or getattr(model, "knows_range", False)
         self.outputs = list(self.task.prediction_columns(np.zeros((1, self.task.n_outputs))))
 
     def results(
@@ -75,7 +75,7 @@ class Predictor:
             and type(model).__module__.startswith("qgnn.models.")
             and model.device.type == "cpu"
             and not (model.circuit.shots or model.circuit.trajectories)
-            and (model.is_pooled or (model.circuit.architecture.n_qubits or 0) <= _MOST_SHARED_QUBITS)
+            and model.design.joint_wires <= _MOST_SHARED_QUBITS
         )
 
     def _of_chunk(self, parse: Callable[[Row], Record], rows: Sequence[Row]) -> list[Result]:

@@ -1,6 +1,5 @@
 """The quantum graph neural networks: the paper's, and a pooled one for drug-sized molecules."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,28 +9,27 @@ import torch
 from qgnn.compiler.placement import Placed
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules, Samples, Split
-from qgnn.data.molecules import UNKNOWN_CHARGE, element_symbols
 from qgnn.engines.tensors import rows_or_all
 from qgnn.errors import InputError, check_choice, check_integer
-from qgnn.models.base import Parameters, QuantumModel, part
+from qgnn.models.base import Parameters, QuantumModel
 from qgnn.models.molecules import atom_order
-from qgnn.models.molecules.blocks import BOND_BLOCKS, Architecture
+from qgnn.models.molecules.blocks import BOND_BLOCKS
+from qgnn.models.molecules.design import MOST_WIRES, Design
 from qgnn.models.molecules.layer import MoleculeLayer
-from qgnn.models.molecules.pooled.circuit import PooledArchitecture
+from qgnn.models.molecules.paper_designs import LinearDesign, LocalDesign, MlpDesign
 from qgnn.models.molecules.pooled.coverage import Coverage
-from qgnn.models.molecules.pooled.layer import PooledLayer, Slots
-from qgnn.models.molecules.pooled.pooling import Pooling
-from qgnn.models.readouts import HIDDEN_UNITS, Readout
+from qgnn.models.molecules.pooled.design import USUAL_CIRCUITS, PooledDesign
+from qgnn.models.molecules.pooled.layer import PooledLayer
 from qgnn.noise import Noise
 from qgnn.noise.stack import StackNoise
 
-PAPER_ELEMENTS = ("C", "N", "O", "F", "S", "Cl")
-_PAPER_QUBITS, _MOST_QUBITS, _MOST_LAYERS, _MOST_LOCAL_ATOMS = 8, 20, 100, 200
-_CIRCUITS, _MOST_CIRCUITS = 8, 256
-_OUTPUTS_AT_ONCE, _NUMBERS_AN_ATOM = 2**24, 200
-# Settings that would do nothing, with their defaults.
-_FOR_POOLED_ONLY = {"n_circuits": _CIRCUITS, "bonds": True}
-_NOT_FOR_POOLED = {"basis": "Z", "bond_block": "one_sided"}
+_DESIGNS: dict[str, type[LinearDesign | LocalDesign | PooledDesign]] = {
+    "linear": LinearDesign,
+    "mlp": MlpDesign,
+    "local": LocalDesign,
+    "pooled": PooledDesign,
+}
+_MOST_LAYERS, _MOST_CIRCUITS, _OUTPUTS_AT_ONCE = 100, 256, 2**24
 
 
 class QuantumGNN(QuantumModel):
@@ -69,7 +67,9 @@ class QuantumGNN(QuantumModel):
 
     input_kind = "molecules"
     learning_rate = 0.03
+    design: Design
     circuit: MoleculeLayer | PooledLayer
+    coverage: Coverage
 
     def __init__(
         self,
@@ -86,10 +86,10 @@ class QuantumGNN(QuantumModel):
         scaling: dict[str, Any] | None = None,
         trajectories: int | None = None,
         bond_block: str = "one_sided",
-        n_circuits: int = _CIRCUITS,
+        n_circuits: int = USUAL_CIRCUITS,
         bonds: bool = True,
     ) -> None:
-        check_choice("model.readout", readout, ("linear", "mlp", "local", "pooled"))
+        check_choice("model.readout", readout, tuple(_DESIGNS))
         check_choice("model.basis", basis, ("Z", "X"))
         check_choice("model.bond_block", bond_block, tuple(BOND_BLOCKS))
         check_integer("model.n_layers", n_layers, most=_MOST_LAYERS)
@@ -97,72 +97,27 @@ class QuantumGNN(QuantumModel):
         if not isinstance(bonds, bool):
             raise InputError(f"model.bonds must be true or false; got {bonds!r}")
         if n_qubits is not None:
-            most = _MOST_LOCAL_ATOMS if readout in ("local", "pooled") else _MOST_QUBITS
-            check_integer("model.n_qubits", n_qubits, most=most)
-        if readout == "local" and shots is not None:
-            raise InputError("model.shots needs the joint probabilities, which readout: local never computes")
+            check_integer("model.n_qubits", n_qubits, most=_DESIGNS[readout].most_qubits)
+        _DESIGNS[readout].check_sampling(shots=shots)
         own: dict[str, Any] = {"n_qubits": n_qubits, "n_layers": n_layers, "readout": readout, "basis": basis}
         own |= {"elements": None if elements is None else list(elements), "bond_block": bond_block}
         own |= {"n_circuits": n_circuits, "bonds": bonds}
-        for name, default in (_NOT_FOR_POOLED if readout == "pooled" else _FOR_POOLED_ONLY).items():
-            if own[name] != default:
-                needed = "linear, mlp or local" if readout == "pooled" else "pooled"
-                raise InputError(
-                    f"model.{name} = {own[name]} needs model.readout = {needed}; it is {readout}"
-                )
+        _check_all_are_read(own)
         common = {"noise": noise, "seed": seed, "backend": backend, "shots": shots, "loss": loss}
         super().__init__(**own, **common, scaling=scaling, trajectories=trajectories)
-
-    @property
-    def is_pooled(self) -> bool:
-        return self.hparams["readout"] == "pooled"
 
     @staticmethod
     def _check_trajectories(count: int | None, settings: Mapping[str, Any]) -> None:
         QuantumModel._check_trajectories(count, settings)
-        if count is not None and settings["readout"] == "pooled":
-            raise InputError("readout: pooled is exact at any size; leave model.trajectories unset")
+        _DESIGNS[settings["readout"]].check_sampling(trajectories=count)
 
     def build(self) -> None:
-        settings, symbols = self.hparams, self.hparams["elements"]
-        if symbols is None:
-            symbols = element_symbols()[1:] if self.is_pooled else PAPER_ELEMENTS
-        if not symbols or len(set(symbols)) < len(symbols) or not set(symbols) <= set(element_symbols()):
-            raise InputError(
-                f"model.elements must be distinct element symbols, such as C and Cl; got {symbols}"
-            )
-        self._elements = tuple(map(element_symbols().index, symbols))
-        self._is_unknown = ~np.isin(np.arange(len(element_symbols())), self._elements)
-        rng = np.random.default_rng(settings["seed"])
-        widths = self._build_pooled(rng) if self.is_pooled else self._build_papers(rng)
-        self.readout = Readout([*widths, self.task.n_outputs], rng)
-
-    def _build_papers(self, rng: np.random.Generator) -> list[int]:
-        """Makes all that comes before the readout, and returns the widths of its input and hidden layer."""
-        settings = self.hparams
-        n_qubits = None if settings["readout"] == "local" else settings["n_qubits"] or _PAPER_QUBITS
-        architecture = Architecture(
-            n_qubits, settings["n_layers"], self._elements, settings["basis"], settings["bond_block"]
-        )
-        start = {
-            name: torch.from_numpy(rng.normal(0, 0.1, shape))
-            for name, shape in architecture.weight_shapes.items()
-        }
-        self.circuit = MoleculeLayer(architecture, start, settings["backend"], settings["shots"])
-        self._most_atoms: float = n_qubits or _MOST_LOCAL_ATOMS
-        hidden = [HIDDEN_UNITS] * (settings["readout"] == "mlp")
-        return [len(self._elements) if n_qubits is None else 2**n_qubits, *hidden]
-
-    def _build_pooled(self, rng: np.random.Generator) -> list[int]:
-        settings = self.hparams
-        architecture = PooledArchitecture(settings["n_layers"], settings["n_circuits"], settings["bonds"])
-        self.circuit = PooledLayer(
-            architecture, architecture.start(rng), settings["backend"], settings["shots"]
-        )
-        self.pooling, self.coverage = Pooling(3 * settings["n_circuits"], rng), Coverage()
-        vars(self)["stages"] = ("circuit", "pooling", "readout")
-        self._most_atoms = settings["n_qubits"] or math.inf
-        return [Pooling.width]
+        self.design = _DESIGNS[self.hparams["readout"]](self.hparams)
+        rng = np.random.default_rng(self.hparams["seed"])
+        for name, module in self.design.modules(self.hparams, self.task.n_outputs, rng).items():
+            setattr(self, name, module)
+        if not set(self.design.stages) <= set(self.stages):
+            vars(self)["stages"] = self.design.stages
 
     @staticmethod
     def without_bonds(settings: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -172,42 +127,32 @@ class QuantumGNN(QuantumModel):
         )
 
     def sizes_for(self, splits: Mapping[Split, Samples]) -> dict[str, Any]:
-        packs = [_molecules(samples.inputs) for samples in splits.values()]
-        if self.is_pooled:
-            return {}
-        numbers = np.unique(np.concatenate([pack.atoms[:, 0] for pack in packs]))
-        found = [element_symbols()[number] for number in numbers]
-        largest = int(max(pack.sizes.max() for pack in packs))
-        sizes = {"elements": [*PAPER_ELEMENTS, *[symbol for symbol in found if symbol not in PAPER_ELEMENTS]]}
-        return (
-            sizes if self.hparams["readout"] == "local" else sizes | {"n_qubits": min(largest, _MOST_QUBITS)}
-        )
+        return self.design.sizes_for([_molecules(samples.inputs) for samples in splits.values()])
+
+    @property
+    def knows_range(self) -> bool:
+        """Whether it keeps track of the sizes and elements that it trains on, as the pooled model does."""
+        return hasattr(self, "coverage")
 
     def note_training_set(self, samples: Samples) -> None:
-        if self.is_pooled:
+        if self.knows_range:
             self.coverage.add(_molecules(samples.inputs))
 
     def outside_range(self, molecules: Molecules) -> list[str]:
         """For each molecule, what a pooled model has not trained on: "size", its new elements, or ""."""
-        return self.coverage.beyond(molecules) if self.is_pooled else [""] * len(molecules)
+        return self.coverage.beyond(molecules) if self.knows_range else [""] * len(molecules)
 
     def problems(self, molecules: Molecules) -> list[str | None]:
         """For each molecule, why the model cannot take it, or None."""
         problems: list[str | None] = [None] * len(molecules)
-        for atom in self._is_unknown.take(molecules.atoms[:, 0]).nonzero()[0]:
-            symbols = ", ".join(element_symbols()[number] for number in self._elements)
-            own = element_symbols()[molecules.atoms[atom, 0]]
-            problems[molecules.owner_of(atom)] = f"has {own}, which is not in model.elements ({symbols})"
-        for atom in np.flatnonzero(molecules.charges == UNKNOWN_CHARGE) if self.is_pooled else ():
-            problems[molecules.owner_of(atom)] = (
-                "has no formal charges; make it anew with datamodules.featurize"
-            )
-        most = self._most_atoms
+        for atom, problem in self.design.atom_problems(molecules):
+            problems[molecules.owner_of(atom)] = problem
+        most = self.design.most_atoms
         for index, size in enumerate(molecules.sizes.tolist()):
-            if 1 <= size <= most:
-                continue
-            limit = "the local readout's limit" if self.hparams["readout"] == "local" else "model.n_qubits"
-            problems[index] = f"has {size} heavy atoms, and {limit} is {self._most_atoms}"
+            if size > most:
+                problems[index] = f"has {size} heavy atoms, and {self.design.limit_name} is {most}"
+            elif not size:
+                problems[index] = "has 0 heavy atoms"
         return problems
 
     def check_fits(self, inputs: Any, origin: Callable[[int], str] | None = None) -> None:
@@ -215,15 +160,12 @@ class QuantumGNN(QuantumModel):
         problems = self.problems(molecules)
         if problem := next(filter(None, problems), None):
             index = problems.index(problem)
-            if origin and not self.is_pooled and molecules.sizes[index] > self._most_atoms:
-                problem += (
-                    "; model.readout=pooled takes any size, and "
-                    f"data.max_atoms={self._most_atoms} with data.drop_invalid=true leaves such molecules out"
-                )
+            if origin and molecules.sizes[index] > self.design.most_atoms:
+                problem += f"; {self.design.size_advice()}"
             raise InputError(
                 f"{origin(index) if origin else f'molecule {index}'}: {molecules.smiles[index]} {problem}"
             )
-        self.circuit.check_noise(int(min(self._most_atoms, _MOST_LOCAL_ATOMS)), self.noise.structure)
+        self.circuit.check_noise(int(min(self.design.most_atoms, MOST_WIRES)), self.noise.structure)
 
     def run_stages(
         self, parameters: Parameters, inputs: Any, rows: Any, noise: StackNoise, sampler: ShotSampler | None
@@ -234,40 +176,22 @@ class QuantumGNN(QuantumModel):
         if not count:
             return parameters["readout.bias0"].new_empty(members, 0, self.task.n_outputs)
         # All probabilities of a large batch on many wires would not fit in memory, nor all its atoms' units.
-        step = max(1, _OUTPUTS_AT_ONCE // members // self._numbers_a_sample(molecules))
+        step = max(1, _OUTPUTS_AT_ONCE // members // self.design.numbers_a_sample(molecules))
         if count > step:
             parts, rows = [], rows_or_all(rows, members, count)
             for start in range(0, count, step):
                 used, own = np.unique(rows[:, start : start + step], return_inverse=True)
                 parts.append(self.run_stages(parameters, molecules.take(used), own, noise, sampler))
             return torch.cat(parts, 1)
-        circuit, weights, readout = self.circuit, part(parameters, "circuit."), part(parameters, "readout.")
-        if isinstance(circuit, PooledLayer):
-            rows = rows_or_all(rows, members, count)
-            slots = Slots.of(molecules, rows)
-            vectors = circuit.evaluate_atoms(weights, molecules, rows, slots, noise, sampler)
-            return self.readout(
-                readout, self.pooling(part(parameters, "pooling."), vectors, slots), squeeze=False
-            )
-        if circuit.architecture.is_local:
-            sums = circuit.weighted_sums(weights, molecules, rows, noise, readout["weight0"])
-            return sums + readout["bias0"].unsqueeze(-2)
-        arguments = weights, molecules, rows, noise, sampler, None
-        if self.readout.depth == self.task.n_outputs == 1 and circuit.can_apply_readout(noise, sampler):
-            return circuit.evaluate_molecules(*arguments, (readout["weight0"], readout["bias0"]))
-        return self.readout(readout, circuit.evaluate_molecules(*arguments), squeeze=False)
-
-    def _numbers_a_sample(self, molecules: Molecules) -> int:
-        if isinstance(self.circuit, PooledLayer):
-            return _NUMBERS_AN_ATOM * int(molecules.sizes.max())
-        return 2 ** (self.circuit.architecture.n_qubits or 0)
+        return self.design.run(self, parameters, molecules, rows, noise, sampler)
 
     def placed_circuits(self, inputs: Any) -> list[Placed]:
         return super().placed_circuits(inputs)[:1]
 
     def example_inputs(self) -> Molecules:
         """Two bonded atoms of carbon, or else of the first element."""
-        atoms = np.array([[6 if 6 in self._elements else self._elements[0], 1, 3, 0, 3]] * 2)
+        elements = self.design.elements
+        atoms = np.array([[6 if 6 in elements else elements[0], 1, 3, 0, 3]] * 2)
         return Molecules.pack([(atoms, np.array([[0, 0, 1]]), "", np.zeros(2, np.int64))])
 
     def noisy_locations(self, inputs: Any) -> np.ndarray:
@@ -290,6 +214,19 @@ class QuantumGNN(QuantumModel):
         if "qgnn" in checkpoint and own != saved:
             raise InputError(f"model.bond_block is {own}, but the checkpoint's is {saved}")
         super().on_load_checkpoint(checkpoint)
+
+
+def _check_all_are_read(settings: Mapping[str, Any]) -> None:
+    """Refuses a setting that would do nothing under this readout."""
+    readout = settings["readout"]
+    for design in _DESIGNS.values():
+        for name, default in design.own_settings.items():
+            if settings[name] != default and name not in _DESIGNS[readout].own_settings:
+                *others, last = (key for key, own in _DESIGNS.items() if name in own.own_settings)
+                needed = f"{', '.join(others)} or {last}" if others else last
+                raise InputError(
+                    f"model.{name} = {settings[name]} needs model.readout = {needed}; it is {readout}"
+                )
 
 
 def _molecules(inputs: Any) -> Molecules:
