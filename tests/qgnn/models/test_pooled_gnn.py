@@ -10,9 +10,10 @@ from torch_geometric.data import Batch
 import qgnn
 from datamodules import featurize
 from qgnn.data import Molecules
+from qgnn.engines import memory
 from qgnn.engines.cones import running
 from qgnn.models import gnn
-from qgnn.models.molecules.pooled import features
+from qgnn.models.molecules.pooled import composer, features, routed_cache
 from qgnn.noise.drift import quadrature
 from tests.devices import props
 from tests.molecules import DRUG, MIXED, batch_of
@@ -174,6 +175,23 @@ def test_the_work_for_an_atom_does_not_grow_with_the_molecule(noise):
     assert len(large.categories) == 201
     small, large = (np.mean([cone.plan.seconds for cone in own.cones.cones]) for own in (small, large))
     assert large < 1.5 * small
+
+
+def test_a_molecule_is_planned_for_a_device_once_unless_a_warning_says_otherwise(monkeypatch, caplog):
+    model, batch = pooled(noise={"calibration": props("manila")}), batch_of("CCO", "C=CC", "CC#N")
+    planned, cones = [], composer.Cones
+    monkeypatch.setattr(composer, "Cones", lambda *given: planned.append(cones(*given)) or planned[-1])
+    routed_cache._cache_of.cache_clear()
+    first = model(batch)
+    memory._cache.clear()
+    assert torch.equal(model(batch), first) and len(planned) == 3
+
+    too_little = sum(own.nbytes for own in planned) - 1
+    monkeypatch.setattr(routed_cache, "_SHARE_OF_LIMIT", too_little / memory.memory_limit())
+    with torch.no_grad():
+        assert torch.equal(model(batch), first) and not caplog.text
+    assert any(getattr(item, "cones", None) is planned[-1] for item in memory._cache.values())
+    assert torch.equal(model(batch), first) and caplog.text.count(memory.LIMIT_VARIABLE) == 1
 
 
 def test_shots_scatter_round_the_exact_value():

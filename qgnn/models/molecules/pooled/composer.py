@@ -26,6 +26,7 @@ from qgnn.models.molecules.pooled.circuit import (
     in_rounds,
 )
 from qgnn.models.molecules.pooled.features import categories_of
+from qgnn.models.molecules.pooled.routed_cache import cached_routed
 from qgnn.noise import NoiseStructure
 from qgnn.noise.stack import StackNoise
 
@@ -55,7 +56,8 @@ class PooledComposer:
             bytes_by_molecule(molecules.bonds, molecules.bond_starts),
             strict=True,
         )
-        return [cached((self, *key, noise.form), self._compose, *key, noise) for key in keys]
+        keep = cached_routed if self._structure.hardware else cached
+        return [keep((self, *key, noise.form), self._compose, *key, noise) for key in keys]
 
     def noisy_locations(self, molecules: Molecules, noise: StackNoise) -> np.ndarray:
         """g for each molecule, in one of its circuits."""
