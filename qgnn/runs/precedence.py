@@ -25,6 +25,7 @@ _TRAINER_KEYS_AFTER_FIT = ("precision", "default_root_dir")
 # Likewise the other data settings describe the training file, not the one to predict.
 _DATA_KEYS_TO_PREDICT = ("smiles_column", "max_atoms")
 _BARE = {"model": {"class_path": "pytorch_lightning.LightningModule"}}
+_BARE_DATA = {"data": {"class_path": "pytorch_lightning.LightningDataModule"}}
 # A config that qgnn wrote lists every setting that its model then had. No overlay would name all of these.
 _IN_A_WHOLE_MODEL = {"noise", "seed", "backend", "shots", "loss", "scaling"}
 
@@ -120,11 +121,13 @@ class CommandSettings:
         return config
 
     def _sources(self, stored: Settings) -> list[Path | Settings]:
-        """A stored model inherits nothing: a setting that is newer than it takes the class's default."""
+        """A stored model and its data inherit nothing: a newer setting takes the class's default."""
         sources: list[Path | Settings] = []
         for source in filter(None, [*self._bundled, stored, *self._own]):
             # The parser forgets the settings that a change of class leaves without a use.
-            sources += [_BARE, source] if sources and _has_whole_model(source) else [source]
+            if sources and _has_whole_model(source):
+                sources.append(_BARE | _BARE_DATA if _names_data_class(source) else _BARE)
+            sources.append(source)
         return sources
 
 
@@ -133,6 +136,11 @@ def _has_whole_model(source: Path | Settings) -> bool:
         case {"model": {"class_path": _, "init_args": dict(arguments)}}:
             return arguments.keys() >= _IN_A_WHOLE_MODEL
     return False
+
+
+def _names_data_class(source: Path | Settings) -> bool:
+    data = _contents(source).get("data")
+    return isinstance(data, dict) and "class_path" in data
 
 
 def _settings_for(command: str, saved: SavedRun) -> Settings:

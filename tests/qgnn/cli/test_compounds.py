@@ -9,9 +9,10 @@ import torch
 import yaml
 
 from qgnn import load
-from qgnn.studies.sweep.results import load_controls
+from qgnn.data import Molecules
+from qgnn.studies.sweep.results import load_controls, load_runs
 from qgnn.studies.validation.controls import NO_BONDS
-from tests.molecules import DRUG
+from tests.molecules import DRUG, batch_of
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 ENDS = {"O": 1.0, "N": 0.5, "Cl": -1.0, "c1ccccc1": -2.0, "C(=O)[O-]": 2.0}
@@ -80,6 +81,21 @@ def test_an_older_run_inherits_neither_the_readout_nor_the_schedule(qgnn):
         assert config["optimizer"] == stored["optimizer"] and not config.get("lr_scheduler")
 
 
+def test_an_older_run_does_not_inherit_whole_salts(qgnn, caplog):
+    small = "--data.max_atoms=8 --data.drop_invalid=true --data.salts=refuse --trainer.max_epochs=1"
+    fit = qgnn(f"fit -c smiles {DATA} --data.target=y --model.readout=local {small}")
+    checkpoint = torch.load(fit.checkpoint, weights_only=True)
+    stored = checkpoint["qgnn_run"]["config"]
+    del stored["data"]["init_args"]["salts"]
+    torch.save(checkpoint, "old.ckpt")
+    Path("old.json").write_text(json.dumps(stored))
+    for line in ("fit -c smiles --ckpt_path old.ckpt", "fit -c smiles -c old.json"):
+        data = yaml.safe_load(qgnn(line, "--print_config").out)["data"]["init_args"]
+        assert (data["salts"], data["path"]) == (None, stored["data"]["init_args"]["path"])
+    assert qgnn("predict -c smiles --ckpt_path old.ckpt --data.path chains.csv").status == 0
+    assert "keeps to that" not in caplog.text
+
+
 def test_a_resumed_fit_is_the_whole_one(qgnn):
     first, whole = qgnn(f"fit -c smiles {QUICK}"), qgnn(f"fit -c smiles {QUICK} --trainer.max_epochs=4")
     assert torch.equal(
@@ -97,4 +113,6 @@ def test_studies_show_the_model_without_bonds(qgnn):
 
     tuned = qgnn(f"tune -c smiles --values 0.05 --folds 2 --repeats 1 --workers 1 --out tune {QUICK}")
     assert tuned.status == 0 and NO_BONDS in tuned.out
-    assert load("tune").outside_range(load("tune").example_inputs()) == [""]
+    new = Molecules.from_pyg(batch_of("CCO", "CCI", "C" * 40))
+    for model in (load("tune"), load_runs("sweep")[1].load_model()):
+        assert model.outside_range(new) == ["", "I", "size"]
