@@ -43,7 +43,7 @@ ONLY_LIBRARIES = {
     "qgnn.noise": {"numpy"},
     "qgnn.engines": {"numpy", "torch", "numba", "llvmlite", "cachetools"},
     "qgnn.compiler": {"numpy", "torch", "pennylane", "networkx", "qiskit"},
-    "qgnn.layer": {"numpy", "torch", "pennylane", "cloudpickle"},
+    "qgnn.layer": {"numpy", "torch", "pennylane", "autoray", "cloudpickle"},
 }
 
 

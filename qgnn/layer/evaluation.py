@@ -23,17 +23,21 @@ from qgnn.compiler.skeleton import take_apart
 from qgnn.compiler.tapes import run_parts, run_rewritten
 from qgnn.engines.memory import cached
 from qgnn.internals.of_torch import is_transformed, tree_leaves
-from qgnn.layer.function import Grouping, make_tape, with_samples_checked
+from qgnn.layer.function import Grouping, Queued, make_tape, with_samples_checked
 
 Weights = Mapping[str, torch.Tensor]
 
 
 class Measured(NamedTuple):
-    """(members, samples, outputs), and how the outputs divide into what the circuit function returned."""
+    """(members, samples, outputs), and how the outputs divide into what the circuit function returned.
+
+    ``tape`` is what it queued, if it ran for one member.
+    """
 
     outputs: torch.Tensor
     grouping: Grouping
     sizes: Sequence[int]
+    tape: QuantumScript | None = None
 
 
 class _RecordedFunction(NamedTuple):
@@ -48,6 +52,7 @@ class Evaluation:
 
     Attributes:
         checked: the shapes of inputs on which the function has been seen to keep samples apart.
+        queued: an earlier call's result, to use instead of calling the function again.
     """
 
     qnode: qml.QNode
@@ -55,6 +60,7 @@ class Evaluation:
     shapes: Mapping[str, tuple]
     model: qml.NoiseModel | None
     checked: set[torch.Size]
+    queued: Queued | None = None
 
     def measure(
         self,
@@ -98,7 +104,7 @@ class Evaluation:
             for name, weight in weights.items()
         }
 
-    def call(self, weights: Weights, inputs: torch.Tensor) -> tuple[QuantumScript, Grouping]:
+    def call(self, weights: Weights, inputs: torch.Tensor) -> Queued:
         return make_tape(self.qnode.func, **{self.input_name: inputs}, **weights)
 
     def transformed(self, tape: QuantumScript) -> tuple[Sequence[QuantumScript], Callable]:
@@ -114,7 +120,7 @@ class Evaluation:
             raise _JoinedError
         return tapes[0]
 
-    def _checked_call(self, weights: Weights, inputs: torch.Tensor) -> tuple[QuantumScript, Grouping] | None:
+    def _checked_call(self, weights: Weights, inputs: torch.Tensor) -> Queued | None:
         """``call``, refusing a function that mixes up samples. None if there is no need to look."""
         if inputs.ndim < 2 or len(inputs) < 2 or inputs.shape in self.checked or is_transformed():
             return None
@@ -184,15 +190,15 @@ class Evaluation:
         self, weights: Weights, inputs: torch.Tensor, target: Target, backend: Backend, sampler: Any
     ) -> Measured:
         batch = len(inputs) if inputs.ndim > 1 else 1
-        whole, grouping = self._checked_call(weights, inputs) or self.call(weights, inputs)
+        whole, grouping = self.queued or self._checked_call(weights, inputs) or self.call(weights, inputs)
         pipeline = self.qnode.compile_pipeline if backend.compiles and self.model is None else None
         if pipeline and (result := run_rewritten(whole, pipeline, target, batch)):
             words, measurements = result
-            return Measured(measurements(words, sampler), grouping, measurements.sizes)
+            return Measured(measurements(words, sampler), grouping, measurements.sizes, whole)
         tapes, join = self.transformed(whole)
         if backend.compiles and _passes_through(tapes, join):
             outputs, sizes = backend.run(tapes[0], target, batch, sampler)
-            return Measured(outputs, grouping, sizes)
+            return Measured(outputs, grouping, sizes, whole)
         results, target = [], checked_together(tapes, target)
         for tape in tapes:
             if (samples := _batch_size(tape)) not in (None, 1, batch):
@@ -206,7 +212,7 @@ class Evaluation:
             parts = [torch.stack(parts)]  # Zero-noise extrapolation takes a batch for several measurements.
         parts = [_by_sample(part, batch, len(tapes) > 1 or _batch_size(tapes[0])) for part in parts]
         return Measured(
-            torch.cat(parts, 1).to(inputs.device)[None], grouping, [part.shape[1] for part in parts]
+            torch.cat(parts, 1).to(inputs.device)[None], grouping, [part.shape[1] for part in parts], whole
         )
 
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import is_
 from typing import Any
 
 import numpy as np
 import pennylane as qml
 import torch
+from pennylane.operation import Operator
+from pennylane.ops.functions import bind_new_parameters
 from pennylane.tape import QuantumScript
 
 from qgnn.compiler.bindings import Bindings
@@ -17,9 +20,10 @@ from qgnn.errors import InputError
 
 Grouping = tuple[int, ...]
 """The number of measurements in each item of a returned tuple. A list is one item, and a lone one none."""
+Queued = tuple[QuantumScript, Grouping]
 
 
-def make_tape(function: Callable, **arguments: Any) -> tuple[QuantumScript, Grouping]:
+def make_tape(function: Callable, **arguments: Any) -> Queued:
     """What a circuit function queues, with the measurements that it returns, in their order."""
     with qml.queuing.AnnotatedQueue() as queue:
         returned = function(**arguments)
@@ -41,9 +45,23 @@ def _flattened(returned: Any) -> Iterator[Any]:
         yield returned
 
 
-def with_samples_checked(
-    call: Callable[[], tuple[QuantumScript, Grouping]], inputs: torch.Tensor
-) -> tuple[QuantumScript, Grouping]:
+@qml.QueuingManager.stop_recording()
+def with_own_values(tape: QuantumScript) -> QuantumScript:
+    """The tape with copies of the arrays that its maker may keep, and change in place."""
+
+    def own(value: Any) -> Any:
+        if isinstance(value, torch.Tensor) and value.grad_fn is None:
+            return value.clone()
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    def rebound(gate: Operator) -> Operator:
+        values = [*map(own, gate.data)]
+        return gate if all(map(is_, values, gate.data)) else bind_new_parameters(gate, values)
+
+    return tape.copy(operations=[*map(rebound, tape.operations)])
+
+
+def with_samples_checked(call: Callable[[], Queued], inputs: torch.Tensor) -> Queued:
     """``call``'s result, unless a gate gives one sample the input of another, as ``inputs[0]`` does."""
     with Tracer([inputs]) as tracer:
         tape, grouping = call()

@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -22,8 +22,8 @@ from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.internals.of_torch import is_transformed, own_parameters
 from qgnn.layer.chance import Chance
 from qgnn.layer.evaluation import Evaluation, Measured
-from qgnn.layer.function import stock_shaped
-from qgnn.layer.twins import Twinned
+from qgnn.layer.function import Queued, stock_shaped, with_own_values
+from qgnn.layer.twins import with_twin, without_twin
 from qgnn.noise import Noise
 from qgnn.noise.stack import Draws, StackNoise
 
@@ -149,8 +149,8 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
             self.register_parameter(name, torch.nn.Parameter(values))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        weights, inputs = self.qnode_weights, inputs.plain if isinstance(inputs, Twinned) else inputs
-        dtype = inputs.dtype
+        weights, inputs = self.qnode_weights, without_twin(inputs)
+        dtype, batch = inputs.dtype, inputs.shape[:-1]
         if not inputs.is_floating_point():
             dtype = next((weight.dtype for weight in weights.values()), torch.get_default_dtype())
         flat = inputs.flatten(0, -2) if inputs.ndim > 2 else inputs
@@ -165,17 +165,21 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         if sampler and not self._chance.in_model:
             sampler = ShotSampler(sampler.shots, self._keys(1).tolist())
 
-        def run(given: torch.Tensor, noise: StackNoise, sampler: ShotSampler | None) -> torch.Tensor:
-            outputs, grouping, sizes = self._measure(weights, given, None, noise, sampler)
-            outputs = stock_shaped(outputs, inputs.shape[:-1], grouping, sizes).to(dtype)
+        def shaped(measured: Measured) -> torch.Tensor:
+            outputs = stock_shaped(measured.outputs, batch, measured.grouping, measured.sizes).to(dtype)
             return outputs.to(inputs.new_empty(0, dtype=dtype)) if inputs.is_mps else outputs
 
-        outputs = run(flat, noise, sampler)
         # A qgnn model runs twice instead, which serves any head.
         if not noise.draws or self._chance.in_model or not torch.is_grad_enabled() or is_transformed():
-            return outputs
+            return shaped(self._measure(weights, flat, None, noise, sampler))
+        # The twin runs later, when the arguments, or whatever else the function reads, may have changed.
+        flat, weights = flat.clone(), {name: weight.clone() for name, weight in weights.items()}
+        measured = self._measure(weights, flat, None, noise, sampler)
+        queued = None if measured.tape is None else (with_own_values(measured.tape), measured.grouping)
         other_draws = noise.sampled(noise.draws._replace(keys=~noise.draws.keys))
-        return Twinned.of(outputs, partial(run, flat.detach().clone(), other_draws, None))
+        return with_twin(
+            shaped(measured), lambda: shaped(self._measure(weights, flat, None, other_draws, None, queued))
+        )
 
     def evaluate(
         self,
@@ -201,19 +205,20 @@ class NoisyTorchLayer(qml.qnn.TorchLayer):
         rows: np.ndarray | None,
         noise: StackNoise,
         sampler: ShotSampler | None,
+        queued: Queued | None = None,
     ) -> Measured:
         if inputs.is_complex() or not inputs.ndim:
             raise InputError(
                 f"inputs must be real, with the features last; got {inputs.dtype} {tuple(inputs.shape)}"
             )
         if inputs.ndim > 1 and not inputs.shape[0]:
-            one = self._measure(weights, inputs.new_ones(1, inputs.shape[1]), None, noise, None)
+            one = self._measure(weights, inputs.new_ones(1, inputs.shape[1]), None, noise, None, queued)
             return one._replace(outputs=one.outputs[:, :0])
         if sampler:
             sampler.training = self.training
         target = Target(self.qnode.device.wires, noise, inputs.device)
-        backend = backend_for(self.backend, noise)
-        return self._evaluation.measure(weights, inputs, rows, target, backend, self.static, sampler)
+        backend, evaluation = backend_for(self.backend, noise), replace(self._evaluation, queued=queued)
+        return evaluation.measure(weights, inputs, rows, target, backend, self.static, sampler)
 
     @property
     def _is_training(self) -> bool:
