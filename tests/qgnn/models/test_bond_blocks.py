@@ -51,7 +51,7 @@ def written_out(block, atoms, bonds):
 )
 def test_values_gradients_and_g_match_default_mixed(block, channel, beta, smiles):
     batch = batch_of(smiles)
-    atoms, bonds, _ = Molecules.from_pyg(batch).arrays(0)
+    atoms, bonds, *_ = Molecules.from_pyg(batch).arrays(0)
     model = randomised(n_qubits=len(atoms), bond_block=block, noise=qgnn.Noise(channel, beta))
     layer, readout = model.circuit, model.readout
     weights = {"alpha": layer.alpha[0], "eta": layer.eta[0], "nu": layer.nu[0], "edges": layer.bonds[0]}
@@ -71,8 +71,8 @@ def test_the_symmetric_block_runs_on_pennylanes_devices_too():
 
 
 def test_only_the_symmetric_block_ignores_which_end_is_first():
-    atoms, bonds, _ = Molecules.from_pyg(batch_of("CO")).arrays(0)
-    both = Molecules.pack([(atoms, bonds, ""), (atoms[::-1], bonds, "")])
+    atoms, bonds, _, charges = Molecules.from_pyg(batch_of("CO")).arrays(0)
+    both = Molecules.pack([(atoms, bonds, "", charges), (atoms[::-1], bonds, "", charges)])
     assert_same(*randomised(readout="local", bond_block="symmetric")(both), 1e-13)
     assert not torch.isclose(*randomised(readout="local")(both))
 
