@@ -18,6 +18,7 @@ from benchmarks.timing import warmed_up
 from datamodules import QM9DataModule
 
 _DEVICE = f"--model.noise.calibration={calibration_file('guadalupe')} --model.noise.beta=0"
+_NOISE = f"--model.noise.beta={BETA}"
 _TABLE, _SMILES = "--data.path=table.csv --data.target=kind", "--data.path=smiles.csv --data.target=gap"
 _COMMANDS = {
     "A classifier of 12 features and 4 classes": f"fit -c hybrid {_TABLE} --trainer.default_root_dir=plain",
@@ -26,7 +27,7 @@ _COMMANDS = {
     "… a sweep of 8 rates × 3 seeds": f"sweep hybrid {_TABLE} --out=sweep",
     "… under Guadalupe's calibration": f"fit -c hybrid {_TABLE} {_DEVICE} --trainer.default_root_dir=device",
     "… and its `budget`": "budget --ckpt_path=device/version_0 --out=device_budget",
-    "The pooled GNN on QM9": f"fit -c smiles {_SMILES} --trainer.default_root_dir=pooled",
+    "The pooled GNN on QM9": f"fit -c smiles {_SMILES} {_NOISE} --trainer.default_root_dir=pooled",
     "… `predict` ": "predict --ckpt_path=pooled/version_0 --data.path=smiles.csv --out=smiles_out.csv",
     "… `budget` ": "budget --ckpt_path=pooled/version_0 --out=pooled_budget",
 }
