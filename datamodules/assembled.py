@@ -24,6 +24,7 @@ from datamodules.records import (
 )
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import SPLITS, History, Samples, Scaling, Split, SplitDataModule, declared_task
+from qgnn.data.coverage import Coverage
 from qgnn.errors import InputError
 from qgnn.reading.reader import listed, name_key
 from qgnn.tasks import Classification, MultiLabel, Regression, Task
@@ -134,7 +135,8 @@ class AssembledDataModule(SplitDataModule):
         if history.scaling and isinstance(self._splitter, FractionSplit):
             self._note(*_range_notes(history.scaling, draw))
         target = contents.targets[0] if len(contents.targets) == 1 else None
-        met = History(history.scaling, draw.remembered, task, target, salts=contents.columns.salts)
+        salts, coverage = contents.columns.salts, Coverage.of(samples["train"])
+        met = History(history.scaling, draw.remembered, task, target, salts=salts, coverage=coverage)
         return _Served(draw, history.followed_by(met), samples)
 
     def _read(self, columns: Columns) -> Contents:

@@ -1,7 +1,9 @@
 """How a user's SMILES become graphs: what happens to a salt, and which molecules are too large."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rdkit import Chem, rdBase
 from rdkit.Chem.MolStandardize.rdMolStandardize import Uncharger
@@ -13,6 +15,10 @@ from qgnn.errors import InputError, check_choice, check_integer
 _CARBON = Chem.MolFromSmarts("[#6]")
 
 logger = logging.getLogger(__name__)
+
+
+class Stripped(Graph):
+    """The graph of a salt's largest fragment."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +34,9 @@ class Compounds:
         if self.max_atoms is not None:
             check_integer("data.max_atoms", self.max_atoms)
 
-    def salts_for(self, trained: str | None) -> str:
+    def salts_for(self, trained: str | None, met_salts: bool = True) -> str:
         """A model reads salts as it was ``trained`` to. One that saw none can also take their parents."""
-        if trained is None or (trained, self.salts) == ("refuse", "largest"):
+        if trained is None or (self.salts == "largest" and (trained == "refuse" or not met_salts)):
             return self.salts or "refuse"
         if self.salts not in (None, trained):
             logger.warning("The model was trained with data.salts=%s, and keeps to that", trained)
@@ -42,13 +48,25 @@ class Compounds:
         except DisconnectedError as error:
             if self.salts != "largest":
                 raise DisconnectedError(f"{error}; data.salts=largest keeps its largest fragment") from None
-            graph = graph_of(parent_of(smiles))
+            graph = Stripped(*graph_of(parent_of(smiles)))
         if self.max_atoms is not None and len(graph.atoms) > self.max_atoms:
             raise InputError(
                 f"the molecule is too large: {len(graph.atoms)} heavy atoms, "
                 f"and data.max_atoms is {self.max_atoms}"
             )
         return graph
+
+
+def report_stripped(records: Sequence[Any]) -> None:
+    """Counts the records that have lost a fragment."""
+    if stripped := [record for record in records if isinstance(record.inputs, Stripped)]:
+        logger.warning(
+            "data.salts=largest kept only the largest fragment in %d of %d rows. The first is %s, now %s",
+            len(stripped),
+            len(records),
+            stripped[0].origin,
+            stripped[0].inputs.smiles,
+        )
 
 
 def parent_of(smiles: str) -> str:
@@ -62,7 +80,13 @@ def parent_of(smiles: str) -> str:
     """
     with rdBase.BlockLogs():
         fragments = Chem.GetMolFrags(Chem.MolFromSmiles(smiles.strip()), asMols=True)
-        return max(map(_ranked, map(Uncharger().uncharge, fragments)))[-1]
+        return max(map(_ranked, map(_neutral, fragments)))[-1]
+
+
+def _neutral(fragment: Chem.Mol) -> Chem.Mol:
+    """A charge that makes a ring aromatic, as in cyclopentadienide, has to stay."""
+    neutral = Uncharger().uncharge(fragment)
+    return fragment if Chem.MolFromSmiles(Chem.MolToSmiles(neutral)) is None else neutral
 
 
 def _ranked(fragment: Chem.Mol) -> tuple[bool, int, float, str]:

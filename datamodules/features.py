@@ -49,6 +49,11 @@ def category_columns(reader: TableReader, features: Sequence[str], named: Sequen
     for name, counts in reader.word_columns([name for name in features if name not in chosen]).items():
         distinct = len(spellings_of(counts))
         if distinct > min(MOST_CATEGORIES, max(1, counts.total() / 2)):
+            if "smiles" in name.casefold():
+                raise InputError(
+                    f"{reader.path}: column {name!r} holds molecules, which this model cannot read. Train "
+                    "on them with -c smiles and data.smiles_column, or list other columns in data.features"
+                )
             raise InputError(
                 f"{reader.path}: column {name!r} holds {distinct} different texts in {counts.total()} rows, "
                 f"such as {listed(list(counts)[:2])}, too many to take as categories. Every named column is "

@@ -17,6 +17,7 @@ MAX_SMILES_LENGTH = 2000
 # From a bond's order to its position in qgnn.data.molecules.BOND_TYPES.
 _BOND_TYPES = {1.0: 0, 1.5: 1, 2.0: 2, 3.0: 3}
 _OTHER_BONDS = frozenset("<>$~")
+_DATIVE = "; in place of a dative bond, write the ligand as a fragment of its own, with data.salts=whole"
 _HYBRIDISATIONS = {Chem.HybridizationType.SP: 1, Chem.HybridizationType.SP2: 2, Chem.HybridizationType.SP3: 3}
 
 
@@ -65,7 +66,8 @@ def graph_of(smiles: str, connected: bool = True) -> Graph:
         canonical = _canonical(smiles, connected)
         molecule = _parse(canonical)
     if not _OTHER_BONDS.isdisjoint(canonical):
-        raise _refusal(smiles, "has a bond that is not single, double, triple or aromatic")
+        advice = _DATIVE if "->" in canonical or "<-" in canonical else ""
+        raise _refusal(smiles, f"has a bond that is not single, double, triple or aromatic{advice}")
     # Indexing is several times faster than RDKit's atom iterator.
     atoms = [
         (

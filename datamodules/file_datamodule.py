@@ -38,7 +38,7 @@ class FileDataModule(AssembledDataModule):
         self.follow_trainer()
         if (history := self._following[0]) is None:
             raise InputError("the model has not been trained, so its columns and their scaling are unknown")
-        records, scaling = self._source.unlabelled(Columns.of(history)), history.scaling
+        records, scaling = self._source.unlabelled(Columns.to_predict(history)), history.scaling
         blanks = np.full((len(records), *np.shape(scaling.target_low if scaling else 0)), np.nan)
         return Batches(Samples.scaled(packed(records, scaling), blanks, scaling))
 
@@ -66,8 +66,11 @@ def _write(source: FileSource, predictor: Predictor, out: Path) -> Counter[str]:
     reader = source.open(source.files()[0], predictor.columns)
     if out.exists() and out.samefile(reader.path):
         raise InputError(f"the predictions would overwrite their input, {out}; choose another file")
-    parse = source.input_parser(reader, source.choose_inputs(reader, predictor.columns))
-    added = [*predictor.outputs, "reason", *["outside_range"] * predictor.knows_range]
+    columns = source.choose_inputs(reader, predictor.columns)
+    parse = source.input_parser(reader, columns)
+    remarks = ["reason"] + ["outside_range"] * predictor.knows_range
+    remarks += ["smiles_used"] * (columns.salts == "largest")
+    added = [*predictor.outputs, *remarks]
     width, counts = len(reader.columns), Counter[str]()
     with (
         _replacing(out) as file,
@@ -80,11 +83,10 @@ def _write(source: FileSource, predictor: Predictor, out: Path) -> Counter[str]:
             cells = [*map(as_text, row.cells[:width]), *[""] * (width - len(row.cells))]
             values = [
                 *(result.values or [""] * len(predictor.outputs)),
-                result.reason,
-                result.outside_range,
+                *(getattr(result, name) for name in remarks),
             ]
             own = [as_text(cell) if cell and isinstance(cell, str) else cell for cell in values]
-            writer.writerow([*cells, *own[: len(added)]])
+            writer.writerow([*cells, *own])
             counts["refused" if result.reason else "predicted"] += 1
             counts["outside"] += bool(result.outside_range)
         if not counts:

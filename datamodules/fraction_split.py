@@ -8,6 +8,7 @@ import numpy as np
 
 from datamodules.given_test import add_given_test
 from datamodules.labelled import check_can_split, class_numbers, stratified
+from datamodules.parents import parent_digests
 from datamodules.records import (
     Contents,
     Record,
@@ -22,7 +23,17 @@ from datamodules.scaffolds import scaffold_digests, scaffolds_to_hold_out
 from datamodules.splitting import Draw, Splitter
 from qgnn.data import History
 from qgnn.data.history import PARTS
-from qgnn.data.keys import INPUTS, ROW, SCAFFOLD, group_numbers, is_tied, pair_off, ties_of
+from qgnn.data.keys import (
+    INPUTS,
+    PARENT,
+    ROW,
+    SCAFFOLD,
+    group_numbers,
+    is_tied,
+    pair_off,
+    parents_of,
+    ties_of,
+)
 from qgnn.errors import InputError, check_choice, check_integer, check_number
 
 _TRAIN, _VAL, _TEST, _SPARE, _NEW = range(len(PARTS) + 1)
@@ -64,6 +75,11 @@ class FractionSplit(Splitter):
         if contents.test is not None and self.test_fraction:
             return replace(self, test_fraction=0).draw(contents, history, fitting)
         keys, ties = keys_of(contents.records)
+        if (parents := parent_digests(contents.records)).any() and not _split_apart(
+            keys[parents != 0], history
+        ):
+            keys[:, PARENT] = parents
+            ties = ties_of(keys, molecules=True)
         classes = class_numbers(contents.records, history.task)
         shuffle = self._shuffle(ties, classes)
         if self.split == "scaffold":
@@ -157,6 +173,12 @@ class FractionSplit(Splitter):
         return self.n_train or len(pool)
 
 
+def _split_apart(salts: np.ndarray, history: History) -> bool:
+    """Whether the model has met any of these keys' salts without its parent. Its splits then stay."""
+    known = history.keys(*PARTS)
+    return bool(np.isin(salts[:, INPUTS], known[known[:, PARENT] == 0, INPUTS]).any())
+
+
 def _recognise(keys: np.ndarray, history: History) -> tuple[np.ndarray, np.ndarray]:
     """Each row's remembered part, or ``_NEW``, and its position among all the remembered rows."""
     known = history.keys(*PARTS)
@@ -188,6 +210,7 @@ def _check_not_rounded(records: Sequence[Record], history: History) -> None:
 
 
 def _is_trained(places: np.ndarray, keys: np.ndarray, ties: np.ndarray, history: History) -> np.ndarray:
-    """Also true of a further copy of a training row, and of any row of a training molecule or group."""
+    """Also true of a further copy of a training row, and of rows of a training molecule, parent or group."""
     train = history.keys("train")
-    return is_tied(ties, train) | ((places == _NEW) & np.isin(keys[:, ROW], train[:, ROW]))
+    tied = is_tied(ties, train) | np.isin(parents_of(keys), train[:, PARENT])
+    return tied | ((places == _NEW) & np.isin(keys[:, ROW], train[:, ROW]))

@@ -1,11 +1,12 @@
 """Test records that come separately from the training data, and must not repeat it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from datamodules.parents import parent_digests
 from datamodules.records import (
     Contents,
     Record,
@@ -19,7 +20,7 @@ from datamodules.rounding import rounded_twins
 from datamodules.scaffolds import scaffold_digests
 from datamodules.splitting import Draw
 from qgnn.data import History
-from qgnn.data.keys import ROW, SCAFFOLD, is_tied, repeat_by_chance
+from qgnn.data.keys import PARENT, ROW, SCAFFOLD, is_tied, parents_of, repeat_by_chance
 from qgnn.errors import InputError
 from qgnn.reading.labels import label_key
 from qgnn.tasks import Classification, Task
@@ -45,7 +46,8 @@ def add_given_test(
     if isinstance(task, Classification):
         task = task.fit(targets_of(draw.splits["train"]))
     seen = tied | repeated | (twins >= 0)
-    first_with = {digest: row for row, key in reversed([*enumerate(own_keys.tolist())]) for digest in key}
+    numbered = [*enumerate(own_keys[:, :PARENT].tolist())]
+    first_with = {digest: row for row, key in reversed(numbered) for digest in key}
 
     kept: list[int] = []
 
@@ -65,11 +67,21 @@ def add_given_test(
     items = ((record.origin, row) for row, record in enumerate(records))
     draw.splits["test"] = valid_records(items, unseen, drop_invalid, draw.notes.append)
     draw.keys["test"] = keys[kept]
-    if own_keys[:, SCAFFOLD].any():
-        shared = np.isin(scaffold_digests(draw.splits["test"]), draw.keys["train"][:, SCAFFOLD]).sum()
-        if shared:
-            draw.notes.append(
-                f"{shared} of the {len(kept)} test rows have the scaffold of a training row. "
+    draw.notes += _relatives(draw)
+
+
+def _relatives(draw: Draw) -> Iterator[str]:
+    """Notes on the test rows that would have shared a split with a training row."""
+    records, train, test = draw.splits["test"], draw.keys["train"], draw.keys["test"].copy()
+    test[:, PARENT], shared = parent_digests(records), {}
+    if train[:, SCAFFOLD].any():
+        shared["scaffold"] = np.isin(scaffold_digests(records), train[:, SCAFFOLD]).sum()
+    if train[:, PARENT].any() or test[:, PARENT].any():
+        shared["parent compound"] = np.isin(parents_of(test), parents_of(train)).sum()
+    for what, count in shared.items():
+        if count:
+            yield (
+                f"{count} of the {len(test)} test rows have the {what} of a training row. "
                 "They are kept, since they were given separately"
             )
 

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import Dataset
 
 from datamodules.assembled import AssembledDataModule, MinMax
-from datamodules.compounds import Compounds
+from datamodules.compounds import Compounds, report_stripped
 from datamodules.featurisation import Graph
 from datamodules.fraction_split import FractionSplit
 from datamodules.records import Columns, Contents, Record, Source, valid_records, with_a_label
@@ -97,6 +97,7 @@ class _Items(Source):
         test = (
             None if self.test_dataset is None else self._read("data.test_dataset", self.test_dataset, convert)
         )
+        report_stripped([*records, *(test or ())])
         return Contents(records, Columns(labels=labels, salts=salts), test, self.targets)
 
     def files(self) -> list[Path]:

@@ -10,10 +10,13 @@ from datamodules.records import Record, targets_of
 from datamodules.splitting import Draw
 from qgnn.data import History
 from qgnn.errors import InputError
+from qgnn.reading.cells import is_number
 from qgnn.reading.labels import label_key, spellings_of
 from qgnn.reading.reader import listed
 from qgnn.tasks import Classification, MultiLabel, Task
 from qgnn.tasks.targets import NamedTargets
+
+_FEW_CLASSES = 10
 
 
 def class_numbers(records: Sequence[Record], task: Task) -> np.ndarray | None:
@@ -46,6 +49,11 @@ def check_can_split(records: Sequence[Record], groups: np.ndarray, classes: np.n
     if not len(small := np.flatnonzero(sizes[classes] < 2)) or len(sizes) == 1:
         return
     first, rows, count = records[small[0]], (classes == classes[small[0]]).sum(), (sizes < 2).sum()
+    if count > max(len(sizes) / 2, _FEW_CLASSES) and all(is_number(record.target) for record in records):
+        raise InputError(
+            f"the target has {len(sizes)} different numbers in {len(records)} rows, so it is a quantity and "
+            "not classes. Set data.task=regression, or add a column of classes, such as high and low"
+        )
     where = "no other row" if rows == 1 else f"{rows} rows of one group, scaffold or molecule"
     others = f" So are {count - 1} more of the {len(sizes)} classes." * int(count > 1)
     raise InputError(

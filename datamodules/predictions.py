@@ -30,11 +30,16 @@ def predict_rows(model: Any, rows: Any) -> pd.DataFrame:
     for label, result in zip(frame.index, results, strict=True):
         if result.reason:
             raise InputError(f"row {label}: {result.reason}")
-    if outside := [result.outside_range for result in results if result.outside_range]:
-        logger.warning("Rows beyond the training range: %d. The first is so in %s", len(outside), outside[0])
+    labelled = zip(frame.index, results, strict=True)
+    if outside := [(label, result.outside_range) for label, result in labelled if result.outside_range]:
+        logger.warning(
+            "Rows beyond the training range: %d. The first is row %s (%s)", len(outside), *outside[0]
+        )
     predicted = pd.DataFrame([result.values for result in results], frame.index, predictor.outputs)
     if classes := getattr(predictor.task, "classes", ()):
         predicted["prediction"] = predicted["prediction"].map(_as_pandas_reads(classes))
+    if predictor.columns.salts == "largest":
+        predicted["smiles_used"] = [result.smiles_used for result in results]
     return predicted
 
 
@@ -50,13 +55,14 @@ def model_inputs_of(model: Any, rows: Any) -> torch.Tensor | Molecules:
 
 def _read(predictor: Predictor, rows: Any) -> tuple[pd.DataFrame, Callable[[Row], Record], list[Row]]:
     source: FileSource = TableFile()
+    as_text: Callable[[Any], str] = str
     if molecules := predictor.input_kind == "molecules":
-        from datamodules.smiles import SmilesFile  # a table does not wait for RDKit
+        from datamodules.smiles import SmilesFile, as_smiles  # a table does not wait for RDKit
 
-        source = SmilesFile()
+        source, as_text = SmilesFile(), as_smiles
     names = source.input_columns(predictor.columns)
     frame = _as_frame(rows, names, molecules)
-    reader = _FrameReader(frame, names)
+    reader = _FrameReader(frame, names, as_text)
     columns = predictor.columns._replace(features=tuple(names or reader.columns))
     return frame, source.input_parser(reader, columns), list(reader.rows())
 
@@ -90,12 +96,13 @@ def _as_frame(rows: Any, names: Sequence[str], molecules: bool) -> pd.DataFrame:
 
 
 class _FrameReader(TableReader):
-    def __init__(self, frame: pd.DataFrame, required: Sequence[str]) -> None:
+    def __init__(self, frame: pd.DataFrame, required: Sequence[str], as_text: Callable[[Any], str]) -> None:
         super().__init__(Path("the input"), required, FileFormat(decimal="."), list(map(str, frame.columns)))
         self._cells = frame.astype(object).where(frame.notna(), "").to_numpy()
+        self._as_text = as_text
 
     def rows(self) -> Iterator[Row]:
-        return (Row(number, list(map(str, cells))) for number, cells in enumerate(self._cells))
+        return (Row(number, list(map(self._as_text, cells))) for number, cells in enumerate(self._cells))
 
 
 def _as_pandas_reads(classes: Sequence[str]) -> dict[str, Any]:

@@ -23,11 +23,15 @@ _MOST_SHARED_QUBITS = 12
 
 
 class Result(NamedTuple):
-    """A row's ``values`` in the predictor's ``outputs``, or the ``reason`` for none."""
+    """A row's ``values`` in the predictor's ``outputs``, or the ``reason`` for none.
+
+    The other fields bear the names of their columns.
+    """
 
     values: Sequence[Any] = ()
     reason: str = ""
     outside_range: str = ""
+    smiles_used: str = ""
 
 
 class Predictor:
@@ -51,7 +55,7 @@ class Predictor:
             raise InputError("a stack makes no single prediction; take one model with member(index)")
         history = history or History(None)
         self._model, self.task, self.scaling = model, history.task, history.scaling
-        self.columns = Columns.of(history)
+        self.columns = Columns.to_predict(history)
         self.input_kind = getattr(model, "input_kind", "table" if self.columns.features else "molecules")
         self.knows_range = self.input_kind == "table" or getattr(model, "knows_range", False)
         self.outputs = list(self.task.prediction_columns(np.zeros((1, self.task.n_outputs))))
@@ -105,7 +109,8 @@ class Predictor:
         columns = [column.tolist() for column in self.task.prediction_columns(outputs[finite]).values()]
         outside = self._outside_range(values)
         for row, *own in zip(usable[finite], *columns, strict=True):
-            results[row] = Result(own, "", outside[row])
+            smiles = values.smiles[row] if isinstance(values, Molecules) else ""
+            results[row] = Result(own, "", outside[row], smiles)
         return results
 
     def _outside_range(self, values: np.ndarray | Molecules) -> list[str]:

@@ -39,12 +39,14 @@ class Columns(NamedTuple):
     """How a source is read: its input columns, those of them that hold categories, and the kind of target.
 
     With no ``features``, or with ``labels`` or ``salts`` None, the source makes its own choice.
+    ``met_salts`` is false in a prediction by a model that is known to have trained on none.
     """
 
     features: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     labels: bool | None = None
     salts: str | None = None
+    met_salts: bool = True
 
     @classmethod
     def of(cls, history: History) -> Columns:
@@ -52,6 +54,10 @@ class Columns(NamedTuple):
         names = (tuple(scaling.columns), tuple(scaling.categories)) if scaling else ((), ())
         salts = "refuse" if history.rows is None else history.salts  # 0.1.0 knew no other way
         return cls(*names, history.task.takes_labels, salts)
+
+    @classmethod
+    def to_predict(cls, history: History) -> Columns:
+        return cls.of(history)._replace(met_salts=history.coverage is None or history.coverage.has_salts)
 
     @property
     def numbers(self) -> list[str]:

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+from rdkit import Chem
 
 from datamodules.assembled import MinMax
-from datamodules.compounds import Compounds
+from datamodules.compounds import Compounds, report_stripped
 from datamodules.featurisation import Graph
 from datamodules.file_datamodule import FileDataModule
 from datamodules.file_source import FileSource, RowParser
 from datamodules.fraction_split import FractionSplit
-from datamodules.records import Columns
+from datamodules.records import Columns, Contents
 from qgnn.reading.reader import FileFormat, Row, TableReader
 
 
@@ -84,7 +87,12 @@ class SmilesFile(FileSource):
         return [self.smiles_column]
 
     def choose_inputs(self, reader: TableReader, columns: Columns) -> Columns:
-        return columns._replace(salts=self.compounds.salts_for(columns.salts))
+        return columns._replace(salts=self.compounds.salts_for(columns.salts, columns.met_salts))
+
+    def read(self, columns: Columns) -> Contents:
+        contents = super().read(columns)
+        report_stripped([*contents.records, *(contents.test or ())])
+        return contents
 
     def row_parser(self, reader: TableReader, columns: Columns, targets: Sequence[str] | None) -> RowParser:
         column, numbers = reader.column(self.smiles_column), reader.numbers((), targets or ())
@@ -96,3 +104,8 @@ class SmilesFile(FileSource):
             return compounds.graph(row.cells[column]), values
 
         return parse
+
+
+def as_smiles(cell: Any) -> str:
+    """A value in memory, which may be an RDKit molecule, as the text of a cell."""
+    return Chem.MolToSmiles(cell) if isinstance(cell, Chem.Mol) else str(cell)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.compounds import ESOL_VARIABLE, MODEL, measure
-from qgnn.studies.validation.controls import NO_BONDS
+from qgnn.studies.validation.bonds import NO_BONDS
 
 
 @pytest.mark.skipif(ESOL_VARIABLE not in os.environ, reason=f"{ESOL_VARIABLE} is not set")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from qgnn.data.coverage import Coverage
 from qgnn.data.keys import NO_KEYS, ROW, SCAFFOLD, is_tied, pair_off, repeat_by_chance
 from qgnn.data.samples import Samples
 from qgnn.data.scaling import Scaling
@@ -30,6 +31,7 @@ class History:
     config: for a checkpoint of format 1, the ``data`` block of its run, to draw the split again.
     disproves: for such a checkpoint, whether its own measurements show that samples are not its training set.
     salts: the ``data.salts`` of its molecules, if it was trained on a user's.
+    coverage: the range of its training molecules, if that is known.
     """
 
     scaling: Scaling | None
@@ -39,6 +41,7 @@ class History:
     config: Mapping[str, Any] | None = None
     disproves: Callable[[Samples], bool] | None = None
     salts: str | None = None
+    coverage: Coverage | None = None
 
     def keys(self, *parts: str) -> np.ndarray:
         return np.concatenate([(self.rows or {}).get(part, NO_KEYS) for part in parts])
@@ -52,9 +55,12 @@ class History:
             before, placed = self.keys(part), later.keys(*(["train"] if part == "train" else PARTS))
             rows[part] = np.vstack([later.keys(part), before[pair_off(before[:, ROW], placed[:, ROW]) < 0]])
         adds_rows = any(len(rows[part]) > len(later.keys(part)) for part in PARTS)
-        is_later = not adds_rows and (self.scaling, self.task) == (later.scaling, later.task)
+        coverage = self.coverage.joined(later.coverage) if self.coverage else later.coverage
+        is_alike = (self.scaling, self.task, coverage) == (later.scaling, later.task, later.coverage)
+        if is_alike and not adds_rows:
+            return later
         target, salts = later.target or self.target, later.salts or self.salts
-        return later if is_later else History(self.scaling, rows, self.task, target, salts=salts)
+        return History(self.scaling, rows, self.task, target, salts=salts, coverage=coverage)
 
     def trained_on(self, keys: np.ndarray, ties: np.ndarray) -> np.ndarray:
         """Whether each row, its molecule or its group was trained on. A twin that was held out was not."""
@@ -81,24 +87,26 @@ class History:
         rows = None if self.rows is None else tensors
         scaling = self.scaling and asdict(self.scaling)
         saved = {"scaling": scaling, "rows": rows, "task": self.task.as_dict(), "config": self.config}
-        return saved | {"target": self.target, "salts": self.salts}
+        coverage = self.coverage and [list(self.coverage.elements), list(self.coverage.most)]
+        return saved | {"target": self.target, "salts": self.salts, "coverage": coverage}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> History:
         rows = saved["rows"] and {part: _widened(keys) for part, keys in saved["rows"].items()}
         task = Task.named(**saved["task"]) if "task" in saved else Regression()
         scaling = saved["scaling"] and Scaling(**saved["scaling"])
-        return cls(
-            scaling, rows, task, saved.get("target"), saved["config"], salts=saved.get("salts", "refuse")
-        )
+        salts = saved.get("salts", "refuse")
+        coverage = Coverage(*map(tuple, saved["coverage"])) if saved.get("coverage") else None
+        return cls(scaling, rows, task, saved.get("target"), saved["config"], salts=salts, coverage=coverage)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> History:
         return self
 
 
 def _stored(keys: np.ndarray) -> torch.Tensor:
-    """Without the column of scaffolds, if it is empty."""
-    return torch.from_numpy(keys if keys[:, SCAFFOLD].any() else keys[:, :SCAFFOLD].copy())
+    """Without the last columns, of scaffolds and parents, where they are empty."""
+    width = max(SCAFFOLD, int(np.flatnonzero(keys.any(axis=0))[-1]) + 1)
+    return torch.from_numpy(keys[:, :width].copy())
 
 
 def _widened(keys: torch.Tensor) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Digests that recognise a row wherever it stands in a file, and tell which rows belong together.
 
-The keys of n rows are an (n, 4) int64 array with the columns ``ROW``, ``INPUTS``, ``GROUP`` and ``SCAFFOLD``.
+The keys of n rows are an (n, 5) int64 array: ``ROW``, ``INPUTS``, ``GROUP``, ``SCAFFOLD`` and ``PARENT``.
 """
 
 import math
@@ -13,10 +13,11 @@ import numpy as np
 
 from qgnn.reading.labels import label_key
 
-ROW, INPUTS, GROUP, SCAFFOLD = range(4)
-"""The digests of the inputs with the target, of the inputs alone, of the group's label (0 for none), and of
-the molecule's scaffold (0 unless the data is split by scaffold)."""
-NO_KEYS = np.empty((0, 4), np.int64)
+ROW, INPUTS, GROUP, SCAFFOLD, PARENT = range(5)
+"""The digests of the inputs with the target, of the inputs alone, of the group's label (0 for none), of
+the molecule's scaffold (0 unless the data is split by scaffold), and of a salt's parent as ``INPUTS`` would
+have it (0 for one fragment)."""
+NO_KEYS = np.empty((0, 5), np.int64)
 _BITS = 24
 _DEVIATIONS = 3
 
@@ -38,10 +39,10 @@ def row_keys(
     contents = [own + b"".join(map(_label, labels)) for own, labels in zip(contents, categories, strict=True)]
     answers = map(_label, targets) if isinstance(targets[0], str) else _rounded(targets)
     each = (
-        (digest(content + answer), digest(content), digest(b"group " + group.encode()) if group else 0, 0)
+        (digest(content + answer), digest(content), digest(b"group " + group.encode()) if group else 0, 0, 0)
         for content, answer, group in zip(contents, answers, groups, strict=True)
     )
-    return np.fromiter(each, np.dtype((np.int64, 4)), len(inputs))
+    return np.fromiter(each, np.dtype((np.int64, 5)), len(inputs))
 
 
 def _label(text: str) -> bytes:
@@ -59,8 +60,14 @@ def _rounded(rows: Sequence[Any]) -> list[bytes]:
 
 
 def ties_of(keys: np.ndarray, molecules: bool) -> np.ndarray:
-    """(n, 0 to 3) digests. Rows that share a molecule, a group or a scaffold stay on one side of a split."""
-    return keys[:, [INPUTS] * molecules + [column for column in (GROUP, SCAFFOLD) if keys[:, column].any()]]
+    """(n, 0 to 4) digests. Rows that share a molecule, group, scaffold or parent stay in one split."""
+    ties = keys[:, [INPUTS] * molecules + [column for column in (GROUP, SCAFFOLD) if keys[:, column].any()]]
+    return np.column_stack([ties, parents_of(keys)]) if keys[:, PARENT].any() else ties
+
+
+def parents_of(keys: np.ndarray) -> np.ndarray:
+    """(n,) digests. A molecule of one fragment is its own parent."""
+    return np.where(keys[:, PARENT], keys[:, PARENT], keys[:, INPUTS])
 
 
 def is_tied(ties: np.ndarray, others: np.ndarray) -> np.ndarray:

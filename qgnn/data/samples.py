@@ -40,7 +40,7 @@ class Samples(Dataset):
 
     @property
     def ties(self) -> np.ndarray:
-        """(samples, 0 to 3) digests of each sample's molecule, group and scaffold, where those are known."""
+        """(samples, 0 to 4) digests of each sample's molecule, group, scaffold and parent, where known."""
         if self.keys is not None:
             return ties_of(self.keys, isinstance(self.inputs, Molecules))
         if isinstance(self.inputs, Molecules) and all(self.inputs.smiles):

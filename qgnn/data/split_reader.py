@@ -14,6 +14,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 from torch.utils import data
 
 from qgnn.data.batches import EVALUATION_BATCH, Batches, by_member, unpack
+from qgnn.data.coverage import Coverage
 from qgnn.data.datamodule import SPLITS, Split, SplitDataModule
 from qgnn.data.history import HISTORY, History
 from qgnn.data.molecules import Molecules
@@ -112,11 +113,14 @@ class SplitReader:
         """What a model that trains on these splits has to remember."""
         if self._is_ours:
             history = self._datamodule.history()
+            if history.coverage is None and (coverage := Coverage.of(self.samples("train"))):
+                history = replace(history, coverage=coverage)
             is_complete = history.task.as_dict() == self.task.as_dict()
             return history if is_complete else replace(history, task=self.task)
         splits = self.all_samples()
         rows: dict[str, Any] = {name: found.keys for name, found in splits.items() if found.keys is not None}
-        return History(next(iter(splits.values())).scaling, rows, self.task)
+        coverage = Coverage.of(splits.get("train"))
+        return History(next(iter(splits.values())).scaling, rows, self.task, coverage=coverage)
 
     def check(self, history: History) -> None:
         """Refuses data that is not for the model with this history."""

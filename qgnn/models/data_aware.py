@@ -95,8 +95,6 @@ class DataAwareModel(StackableModel):
         reader.check(history)
         if is_new and "train" in splits:
             self.standardise_by(reader)
-        if fitting and "train" in splits and not self.stacked:
-            self.note_training_set(splits["train"])
         self.qgnn_history = history
 
     def start_from(self, reader: SplitReader) -> None:
@@ -106,9 +104,6 @@ class DataAwareModel(StackableModel):
 
     def standardise_by(self, reader: SplitReader) -> None:
         """Fits a stage that standardises the inputs to the training split, if the model has one."""
-
-    def note_training_set(self, samples: Samples) -> None:
-        """Told of the training split of each fit, for a model that keeps track of what it has met."""
 
     def memory(self) -> dict[str, Any]:
         """What the model has taken from its data, as plain data and tensors."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from qgnn.compiler.hardware.routing import most_wires
 from qgnn.compiler.placement import Placed
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules, Samples, Split
@@ -14,10 +15,9 @@ from qgnn.errors import InputError, check_choice, check_integer
 from qgnn.models.base import Parameters, QuantumModel
 from qgnn.models.molecules import atom_order
 from qgnn.models.molecules.blocks import BOND_BLOCKS
-from qgnn.models.molecules.design import MOST_WIRES, Design
+from qgnn.models.molecules.design import MOST_WIRES, Design, leaving_out
 from qgnn.models.molecules.layer import MoleculeLayer
 from qgnn.models.molecules.paper_designs import LinearDesign, LocalDesign, MlpDesign
-from qgnn.models.molecules.pooled.coverage import Coverage
 from qgnn.models.molecules.pooled.design import USUAL_CIRCUITS, PooledDesign
 from qgnn.models.molecules.pooled.layer import PooledLayer
 from qgnn.noise import Noise
@@ -69,7 +69,6 @@ class QuantumGNN(QuantumModel):
     learning_rate = 0.03
     design: Design
     circuit: MoleculeLayer | PooledLayer
-    coverage: Coverage
 
     def __init__(
         self,
@@ -131,26 +130,31 @@ class QuantumGNN(QuantumModel):
 
     @property
     def knows_range(self) -> bool:
-        """Whether it keeps track of the sizes and elements that it trains on, as the pooled model does."""
-        return hasattr(self, "coverage")
-
-    def note_training_set(self, samples: Samples) -> None:
-        if self.knows_range:
-            self.coverage.add(_molecules(samples.inputs))
+        """Whether it takes any size, and remembers the range of its training molecules."""
+        return self.design.extrapolates and bool(self.qgnn_history and self.qgnn_history.coverage)
 
     def outside_range(self, molecules: Molecules) -> list[str]:
-        """For each molecule, what a pooled model has not trained on: "size", its new elements, or ""."""
-        return self.coverage.beyond(molecules) if self.knows_range else [""] * len(molecules)
+        """For each molecule, what training lacked: "size", "fragments", "charge", its new elements, or ""."""
+        coverage = self.qgnn_history and self.qgnn_history.coverage
+        return coverage.beyond(molecules) if coverage else [""] * len(molecules)
+
+    def _size_limit(self) -> tuple[float, str, str]:
+        """The most atoms in a molecule, the name of that limit, and what to do about larger ones."""
+        design, hardware = self.design, self.stack_noise.form.structure.hardware
+        if hardware and (most := most_wires(hardware)) < design.most_atoms:
+            name = "noise.layout" if hardware.layout else hardware.calibration.name
+            return most, f"the number of usable qubits of {name}", leaving_out(most)
+        return design.most_atoms, design.limit_name, design.size_advice()
 
     def problems(self, molecules: Molecules) -> list[str | None]:
         """For each molecule, why the model cannot take it, or None."""
         problems: list[str | None] = [None] * len(molecules)
         for atom, problem in self.design.atom_problems(molecules):
             problems[molecules.owner_of(atom)] = problem
-        most = self.design.most_atoms
+        most, limit_name, _ = self._size_limit()
         for index, size in enumerate(molecules.sizes.tolist()):
             if size > most:
-                problems[index] = f"has {size} heavy atoms, and {self.design.limit_name} is {most}"
+                problems[index] = f"has {size} heavy atoms, and {limit_name} is {most}"
             elif not size:
                 problems[index] = "has 0 heavy atoms"
         return problems
@@ -159,9 +163,9 @@ class QuantumGNN(QuantumModel):
         molecules = _molecules(inputs)
         problems = self.problems(molecules)
         if problem := next(filter(None, problems), None):
-            index = problems.index(problem)
-            if origin and molecules.sizes[index] > self.design.most_atoms:
-                problem += f"; {self.design.size_advice()}"
+            index, (most, _, advice) = problems.index(problem), self._size_limit()
+            if origin and molecules.sizes[index] > most:
+                problem += f"; {advice}"
             raise InputError(
                 f"{origin(index) if origin else f'molecule {index}'}: {molecules.smiles[index]} {problem}"
             )

@@ -21,12 +21,13 @@ def predict(model: torch.nn.Module, rows: Any) -> pandas.DataFrame:
     Args:
         model: a qgnn model, or your own module once it has been trained on one of qgnn's datamodules.
         rows: a DataFrame, a dict or a list of dicts, matched by column name; an array or a list of rows, in
-            the order of the training columns; SMILES; or one row or SMILES alone.
+            the order of the training columns; SMILES or RDKit molecules; or one of these alone.
 
     Returns:
         A row for each, under a DataFrame's own index: ``prediction``, with a ``probability_<class>`` for
         each class, or a ``prediction_<target>`` for each of several targets, with a
-        ``probability_<target>`` if they are yes or no. A bad row raises ``InputError``.
+        ``probability_<target>`` if they are yes or no. A model trained with ``salts: largest`` adds
+        ``smiles_used``. A bad row raises ``InputError``.
 
     Example:
         >>> import datamodules, qgnn

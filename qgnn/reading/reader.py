@@ -138,8 +138,10 @@ class TableReader:
         return f"the header names {len(self.columns)} columns but the row has {len(row.cells)} cells"
 
     def _missing(self, names: Sequence[str]) -> InputError:
+        lists = [name for name in names if all(map(self.has, name.split(",")))]
+        advice = f". Several columns go in brackets, as in [{lists[0]}]" if lists else ""
         return InputError(
-            f"{self.path} has no column {listed(names)}; its columns are {listed(self.columns)}"
+            f"{self.path} has no column {listed(names)}; its columns are {listed(self.columns)}{advice}"
         )
 
 

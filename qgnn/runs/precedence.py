@@ -50,6 +50,8 @@ class CommandSettings:
             self._stored = _settings_for(command, saved)
             if not self._stored and not paths and not flags:
                 raise InputError(f"ckpt_path: {saved.path} carries no config; give the model's with -c")
+        elif not paths:
+            _check_needs_no_config({key for key, _ in read_flags(flags)})
         records = {path: code for path in paths if (code := _code_beside(path))}
         if records or (saved and saved.code.users_settings(self._stored)):
             self._sort_out_code(saved, records)
@@ -129,6 +131,14 @@ class CommandSettings:
                 sources.append(_BARE | _BARE_DATA if _names_data_class(source) else _BARE)
             sources.append(source)
         return sources
+
+
+def _check_needs_no_config(keys: set[str]) -> None:
+    if "data.path" in keys and keys.isdisjoint(["data", "data.class_path", "config"]):
+        raise InputError(
+            "say which model is to read data.path: add -c smiles for molecules, or -c hybrid or -c table "
+            "for a table"
+        )
 
 
 def _has_whole_model(source: Path | Settings) -> bool:

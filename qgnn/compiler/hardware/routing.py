@@ -82,6 +82,14 @@ def route(steps: Sequence[Step], width: int, hardware: Hardware) -> Route:
     return _scheduled(device, native, layout[:width], layout[:width])
 
 
+@lru_cache(maxsize=16)
+def most_wires(hardware: Hardware) -> int:
+    """The qubits that its layout names, or else the most that working gates connect."""
+    if hardware.layout is not None:
+        return len(hardware.layout)
+    return max(map(len, nx.connected_components(_graph(hardware.calibration))), default=0)
+
+
 def _as_written(steps: Sequence[Step], layout: Sequence[int], device: Calibration) -> list[Step] | None:
     moved = [step._replace(wires=tuple([layout[wire] for wire in step.wires])) for step in steps]
     return moved if all(step.name == BARRIER or step[:2] in device.working for step in moved) else None

@@ -17,6 +17,10 @@ Settings = Mapping[str, Any]
 MOST_WIRES = 200
 
 
+def leaving_out(most_atoms: float) -> str:
+    return f"data.max_atoms={most_atoms} with data.drop_invalid=true leaves such molecules out"
+
+
 class Design:
     """Makes a model's submodules and runs them. It holds no parameters itself.
 
@@ -31,6 +35,8 @@ class Design:
     """The highest ``n_qubits`` that may be set."""
     own_settings: ClassVar[Settings]
     """Those that not every design reads, with their defaults."""
+    extrapolates: ClassVar[bool] = False
+    """Whether it takes molecules larger than any that it was trained on."""
     limit_name: ClassVar[str] = "model.n_qubits"
     most_atoms: float
     joint_wires = 0
@@ -67,7 +73,7 @@ class Design:
 
     def size_advice(self) -> str:
         """What to do about a molecule of a user's data that is too large."""
-        return f"data.max_atoms={self.most_atoms} with data.drop_invalid=true leaves such molecules out"
+        return leaving_out(self.most_atoms)
 
     def numbers_a_sample(self, molecules: Molecules) -> int:
         """How many numbers the largest tensor has for each molecule."""

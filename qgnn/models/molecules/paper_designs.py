@@ -9,6 +9,7 @@ import torch
 from qgnn.compiler.shots import ShotSampler
 from qgnn.data import Molecules
 from qgnn.data.molecules import element_symbols
+from qgnn.engines.memory import TooLargeError
 from qgnn.errors import InputError
 from qgnn.models.molecules.blocks import Architecture
 from qgnn.models.molecules.design import MOST_WIRES, Design, Settings
@@ -85,10 +86,22 @@ class MlpDesign(LinearDesign):
 
     hidden = (HIDDEN_UNITS,)
 
+    def modules(
+        self, settings: Settings, n_outputs: int, rng: np.random.Generator
+    ) -> dict[str, torch.nn.Module]:
+        try:
+            return super().modules(settings, n_outputs, rng)
+        except TooLargeError as error:
+            raise TooLargeError(
+                f"for molecules of {self.most_atoms} heavy atoms, {error}; model.readout=pooled takes any "
+                "size, and a lower data.max_atoms with data.drop_invalid=true leaves the largest out"
+            ) from None
+
 
 class LocalDesign(_PaperDesign):
     """The mean over atoms of an element's weight times the atom's expectation."""
 
+    extrapolates = True
     limit_name = "the local readout's limit"
     most_atoms = MOST_WIRES
 

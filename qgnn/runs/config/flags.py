@@ -8,10 +8,15 @@ from typing import Any
 from qgnn.errors import InputError
 from qgnn.reading.yaml_text import plain_data
 
+_LISTS_OF_COLUMNS = ("--data.target", "--data.features", "--data.categories")
+
 
 def read_flags(words: Iterable[str]) -> Iterator[tuple[str, str]]:
     """The key and the text of each ``--key=value`` or ``--key value``."""
+    flag = text = ""
     for word in (words := iter(words)):
+        if flag in _LISTS_OF_COLUMNS and not word.startswith("-"):
+            raise InputError(f"several columns go in brackets, as in {flag}=[{text.rstrip(',')},{word}]")
         flag, equals, text = word.partition("=")
         if not flag.startswith("--") or (not equals and (text := next(words, "--")).startswith("--")):
             raise InputError(f"expected a setting such as --data.n_train=80; got {word!r}")

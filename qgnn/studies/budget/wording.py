@@ -48,7 +48,8 @@ def extremes(budget: Budget, sign: int, count: int) -> Table:
         figures += [own.slopes, own.errors]
     ranked = budget.splits[budget.ranked_on]
     # One sample gives no standard error, and then every slope is listed.
-    clear = [k for k in budget.strongest(sign) if not abs(ranked.slopes[k]) <= ranked.errors[k]]
+    # A location that only one of several samples has equals its error, but for rounding.
+    clear = [k for k in budget.strongest(sign) if not abs(ranked.slopes[k]) <= ranked.errors[k] * (1 + 1e-6)]
     rows = [[str(budget.locations[k]), *[own[k] for own in figures]] for k in clear[:count]]
     effect = "hurts" if sign > 0 else "helps"
     caption = f"Where noise {effect} most, on the {SPLITS[budget.ranked_on]} set"

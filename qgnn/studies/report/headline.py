@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 from qgnn.studies.report.curves import Curve, Curves, summaries_of
 from qgnn.studies.report.findings import collapse, extends_theory, mean, optimum
 from qgnn.studies.settings import spoken
+from qgnn.studies.validation.bonds import NO_BONDS, about_bonds
 from qgnn.studies.validation.entries import against_controls, better_than, unscored
 
 _MOST_LINES, _MOST_METRICS, _MOST_FITS = 6, 4, 8
@@ -32,7 +33,27 @@ def headline(curves: Curves) -> list[str]:
     if not all(optimum(curve).controls for curve in tested):
         lines.append("Controls are missing, so a classical model may well do better.")
     controls = [control for curve in tested for control in curve.controls()]
-    return lines + unscored(summaries_of(controls)) + _distances(curves)
+    return lines + _bonds(tested) + unscored(summaries_of(controls)) + _distances(curves)
+
+
+def _bonds(tested: Curves) -> list[str]:
+    """A line for each curve that has the control without bonds, set against no noise where it can be."""
+    lines = []
+    for curve in tested[:_MOST_LINES]:
+        is_noiseless = curve.starts_at_zero and not curve.kept_noise
+        point, model = (
+            (0, "the noiseless model") if is_noiseless else (optimum(curve).point, "the best point")
+        )
+        controls = {
+            one.label: one for one in curve.controls() if np.isfinite(mean(one.values("test"))[point])
+        }
+        if NO_BONDS in controls:
+            entries = {id(row[point]): row[point] for row in controls[NO_BONDS].summaries}
+            seeds = [score for one in entries.values() for score in one.get("seeds", ())]
+            scores = {name: mean(one.values("test"))[point] for name, one in controls.items()}
+            text = about_bonds(curve.scoring.primary, seeds, scores, model, mean(curve.values("test"))[point])
+            lines.append(f"{curve.label}: " * (len(tested) > 1) + text)
+    return lines
 
 
 def _distances(curves: Curves) -> list[str]:

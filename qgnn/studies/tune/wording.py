@@ -10,6 +10,8 @@ from qgnn.studies.settings import spoken
 from qgnn.studies.tune.choosing import MIN_GAIN, chosen, erases_circuit
 from qgnn.studies.tune.device import Standing
 from qgnn.studies.tune.study import Choice, Result
+from qgnn.studies.validation.bonds import NO_BONDS, about_bonds
+from qgnn.studies.validation.controls import DECAY
 from qgnn.studies.validation.cross_validation import Scan
 from qgnn.studies.validation.entries import Entry, against_controls, entry, unscored
 
@@ -116,11 +118,16 @@ def entries(result: Result) -> list[Entry]:
     def held_out(value: float) -> dict[str, float]:
         return {scan.metric.name: scan.score(value) for scan in (choice.scan, *choice.others)}
 
+    def setting(*noise: float) -> str:
+        decay = result.tuned.setting(DECAY)
+        parts = [f"{symbol} = {value:g}" for value in noise] + ([f"weight decay {decay:g}"] if decay else [])
+        return ", ".join(parts)
+
     own = choice.untuned
     known = {
-        "tuned": ("Tuned model", f"{symbol} = {choice.value:g}", metrics, held_out(choice.value)),
-        "untuned": ("With its own noise only", f"{symbol} = {own:g}", metrics, held_out(own)),
-        "noiseless": ("Noiseless model", "", metrics, {} if "untuned" in result.fits else held_out(0)),
+        "tuned": ("Tuned model", setting(choice.value), metrics, held_out(choice.value)),
+        "untuned": ("With its own noise only", setting(own), metrics, held_out(own)),
+        "noiseless": ("Noiseless model", setting(), metrics, {} if "untuned" in result.fits else held_out(0)),
     }
     return [*(entry(*known[name], [fit]) for name, fit in result.fits.items()), *result.controls]
 
@@ -142,6 +149,9 @@ def verdict(result: Result) -> list[str]:
         change = f", against {noiseless:.4g} without noise" if is_noisy else ""
         rivals = f" {against_controls(metric, tuned, scored)}" if scored else ""
         sentences.append(f"The tuned model's test {spoken(metric)} is {tuned:.4g}{change}.{rivals}")
+        if NO_BONDS in scored and metric == result.scoring.primary:
+            [seeds] = (one["seeds"] for one in result.controls if one["name"] == NO_BONDS)
+            sentences.append(about_bonds(metric, seeds, scored, "the noiseless model", noiseless))
     sentences = sentences or ["The data has no test split, so there is no test score."]
     return sentences + unscored(result.controls)
 

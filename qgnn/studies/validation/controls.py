@@ -12,15 +12,16 @@ from qgnn.noise import Noise
 from qgnn.studies.scheduling.runner import Runner
 from qgnn.studies.scheduling.trials import Group, Planner, Trial
 from qgnn.studies.settings import BETA, SIGMA
+from qgnn.studies.validation.bonds import NO_BONDS
 from qgnn.studies.validation.classical import classical_controls
 from qgnn.studies.validation.cross_validation import CrossValidation, Scan, Search, reseeded
 from qgnn.studies.validation.entries import Entry, entry
 from qgnn.tasks import Metric, scoring_of
 
 WEIGHT_DECAYS = (0.0, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3)
-_DECAY, _DECAY_NAME = "optimizer.weight_decay", "Noiseless, tuned weight decay"
+DECAY, _DECAY_NAME = "optimizer.weight_decay", "Noiseless, tuned weight decay"
 NO_DECAY = entry(_DECAY_NAME, "needs an optimizer with weight_decay")
-NO_CIRCUIT, NO_BONDS = "Network without the circuit", "Network without bonds"
+NO_CIRCUIT = "Network without the circuit"
 
 
 def without_noise(planner: Planner, trial: Trial) -> Trial:
@@ -55,11 +56,14 @@ def classical_entries(
 def trained_entry(
     runner: Runner, name: str, trials: Sequence[Trial], setting: str = "", cv: Mapping[str, float] = {}
 ) -> Entry:
-    """The mean over trials that the runner has computed."""
+    """The mean over trials that the runner has computed, with each one's primary test score as ``seeds``."""
     fits = [runner.store.summary(trial.id) or {} for trial in trials]
     if not (fits and all(fits)):
         return entry(name, "its training failed")
-    return entry(name, setting, scoring_of(fits[0]).metrics, cv, fits)
+    scoring = scoring_of(fits[0])
+    scores = (fit.get(f"test_{scoring.primary.name}") for fit in fits)
+    seeds = [score for score in scores if score is not None and np.isfinite(score)]
+    return entry(name, setting, scoring.metrics, cv, fits) | {"seeds": seeds}
 
 
 @dataclass
@@ -93,9 +97,11 @@ class TunedControl:
 def with_weight_decay(
     runner: Runner, trial: Trial, validation: CrossValidation, metric: Metric, seeds: Sequence[int | None]
 ) -> TunedControl | None:
-    """The noiseless model with tuned weight decay. None if its optimizer has no such setting."""
-    if trial.setting(_DECAY) is None:
+    """The noiseless model with tuned weight decay, its own included. None if its optimizer has none."""
+    if (own := trial.setting(DECAY)) is None:
         return None
     with trial.group.user_code.running():
-        search = Search(runner, without_noise(runner.planner, trial), _DECAY, WEIGHT_DECAYS, validation)
+        search = Search(
+            runner, without_noise(runner.planner, trial), DECAY, [*WEIGHT_DECAYS, own], validation
+        )
     return TunedControl(runner, _DECAY_NAME, search, metric, seeds, "weight decay {:g}")

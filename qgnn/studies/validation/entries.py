@@ -51,7 +51,7 @@ def against_controls(metric: Metric, score: float, controls: Scores) -> str:
     equal = [name for name in controls if name not in better and not best_of(metric, [controls[name], score])]
     parts = [
         f"{opening}: {', '.join(f'{name} ({controls[name]:.4g})' for name in names)}."
-        for opening, names in (("Better still", better), ("As good", equal))
+        for opening, names in (("Controls that do better", better), ("As good", equal))
         if names
     ]
     return " ".join(parts) or "No control does as well."

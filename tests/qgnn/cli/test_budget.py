@@ -9,7 +9,8 @@ import pytest
 from scipy import stats
 
 from qgnn import QuantumRegressor
-from qgnn.studies.budget import output
+from qgnn.studies.budget import output, wording
+from qgnn.studies.budget.measuring import Budget, SplitSlopes
 from qgnn.studies.storage.ownership import replace_file
 from tests.devices import CHIP, LAYERED, MOLECULES
 from tests.projects import save_model
@@ -178,3 +179,9 @@ def test_a_second_budget_removes_what_only_the_first_wrote(qgnn, fit, no_page):
     (out / "figures/mine.png").write_text("mine")
     budget(qgnn, run)
     assert not [*out.rglob("protection.*")] and (out / "figures/mine.png").exists()
+
+
+def test_a_slope_from_one_sample_is_not_beyond_its_error():
+    own = SplitSlopes(None, 1.0, np.array([0.1 + 0.2, 0.2]), np.array([0.3, 0.1]))
+    budget = Budget(["lone", "shared"], np.ones(2), np.array([0.1, 1]), {"train": own}, [])
+    assert [row[0] for row in wording.extremes(budget, 1, 5).rows] == ["shared"]

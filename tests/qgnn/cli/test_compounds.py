@@ -1,6 +1,7 @@
 """The bundled config for a user's molecules, from a fit to a report."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,9 @@ import yaml
 from qgnn import load
 from qgnn.data import Molecules
 from qgnn.studies.sweep.results import load_controls, load_runs
-from qgnn.studies.validation.controls import NO_BONDS
+from qgnn.studies.validation import controls
+from qgnn.studies.validation.bonds import NO_BONDS, about_bonds
+from qgnn.tasks import Metric
 from tests.molecules import DRUG, batch_of
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -42,7 +45,64 @@ def test_it_learns_a_sum_and_says_what_lies_beyond_its_training(qgnn):
 def test_an_element_of_the_test_rows_is_not_one_that_it_trained_on(qgnn, caplog):
     Path("other.csv").write_text("smiles,y\nCCI,0\nCCCI,1\n")
     load(qgnn(f"fit -c smiles {QUICK} --data.test_path=other.csv").folder).predict("CI")
-    assert "The first is so in I" in caplog.text
+    assert "The first is row 0 (I)" in caplog.text
+
+
+@pytest.mark.parametrize("readout", ["pooled", "local"])
+def test_sizes_salts_and_ions_that_training_lacked_are_flagged(qgnn, readout):
+    Path("neutral.csv").write_text("smiles,y\nCCO,0\nCCCCCCN,1\nCCCl,2\nC[N+](=O)[O-],3\n")
+    line = (
+        "fit -c smiles --data.path=neutral.csv --data.target=y --data.test_fraction=0 --trainer.max_epochs=1"
+    )
+    fit = qgnn(line, f"--model.readout={readout}")
+    flags = {"CCN": "", "CCN.Cl": "fragments", "C[NH3+]": "charge", "C[O-]": "charge", "C" * 8: "size"}
+    flags |= {"CC[N+](=O)[O-]": "", "[O-2].[NH4+].[NH4+]": "fragments, charge"}
+    Path("new.csv").write_text("\n".join(["smiles", *flags]))
+    qgnn("predict --data.path new.csv --ckpt_path", fit.checkpoint)
+    whole = pd.read_csv("new_predictions.csv")
+    assert whole.outside_range.fillna("").tolist() == [*flags.values()] and "smiles_used" not in whole
+
+    qgnn("predict --data.path new.csv --data.salts=largest --out parents.csv --ckpt_path", fit.checkpoint)
+    parents = pd.read_csv("parents.csv")
+    assert parents.smiles_used[:2].tolist() == ["CCN", "CCN"] and parents.outside_range[:2].isna().all()
+    assert parents.prediction[1] == pytest.approx(whole.prediction[0])
+
+
+def test_a_molecule_too_large_for_the_device_is_a_bad_row(qgnn):
+    qubits = [{"t1": "100 us", "t2": "80 us", "readout_error": 0.02}] * 3
+    gates = [{"gate": "rz"}, {"gate": "sx", "error": 3e-4, "length": "35 ns"}]
+    gates += [{"gate": "cz", "qubits": [[0, 1], [1, 2]], "error": 5e-3, "length": "70 ns"}]
+    Path("chip.yaml").write_text(yaml.safe_dump({"name": "chip", "qubits": qubits, "gates": gates}))
+    Path("few.csv").write_text("smiles,y\nCO,0\nCCCCO,1\nCCO,2\n")
+    line = "fit -c smiles --data.path=few.csv --data.target=y --data.test_fraction=0 --trainer.max_epochs=1"
+    line += " --model.n_circuits=1 --model.noise.calibration=chip.yaml"
+    refusal = qgnn(line).err
+    assert (
+        "row 3: CCCCO has 5 heavy atoms" in refusal and "data.max_atoms=3 with data.drop_invalid" in refusal
+    )
+    fit = qgnn(line, "--data.max_atoms=3", "--data.drop_invalid=true")
+    qgnn("predict --data.path few.csv --ckpt_path", fit.checkpoint)
+    rows = pd.read_csv("few_predictions.csv")
+    assert rows.prediction.notna().tolist() == [True, False, True] and "qubits of chip is 3" in rows.reason[1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "remedy"),
+    [
+        ("--data.target y", "-c smiles for molecules"),
+        ("-c table --data.target y", "with -c smiles"),
+        ("-c smiles --data.target y --model.readout=mlp", "of 20 heavy atoms"),
+        ("-c smiles --data.target y,size", "[y,size]"),
+        ("-c smiles --data.target y size", "--data.target=[y,size]"),
+        ("-c smiles --data.target y --data.task=classification --data.path=many.csv", "data.task=regression"),
+        ("-c smiles --data.target y --data.path=dative.csv", "as a fragment of its own"),
+    ],
+)
+def test_a_refusal_names_the_remedy(qgnn, settings, remedy):
+    Path("many.csv").write_text("smiles,y\n" + "".join(f"{'C' * n},{n / 7}\n" for n in range(1, 15)))
+    Path("dative.csv").write_text("smiles,y\n[NH3]->[Pt](Cl)Cl,1\n")
+    refusal = qgnn(f"fit --data.path chains.csv {settings}")
+    assert refusal.status == 2 and remedy in refusal.err
 
 
 def test_salts_and_lone_atoms_train_and_are_predicted(qgnn):
@@ -103,16 +163,29 @@ def test_a_resumed_fit_is_the_whole_one(qgnn):
     )
 
 
-def test_studies_show_the_model_without_bonds(qgnn):
+@pytest.mark.parametrize(("bare", "share"), [(0.4, "75% is"), (0.1, "all is"), (1.5, "none is")])
+def test_the_share_of_the_gain_that_needs_no_bonds(bare, share):
+    scores = {NO_BONDS: bare, "Training mean": 1.0}
+    text = about_bonds(Metric("mse", "MSE"), [bare - 0.05, bare, bare + 0.05], scores, "the model", 0.2)
+    assert f"{bare} ± 0.05, the mean and standard deviation of 3 seeds" in text and share in text
+
+
+def test_studies_show_the_model_without_bonds(qgnn, monkeypatch):
+    monkeypatch.setattr(controls, "WEIGHT_DECAYS", ())
     Path("rates.yaml").write_text("{base: smiles, grid: {model.noise.beta: [0, 0.05]}}")
     assert qgnn(f"sweep rates.yaml --out sweep --workers 1 {QUICK}").status == 0
     (control,) = (entry for entry in load_controls("sweep") if entry["name"] == NO_BONDS)
     alone = qgnn(f"fit -c smiles {QUICK} --model.bonds=false")
     assert control["test_mse"] == pytest.approx(alone.summary["test_mse"], rel=1e-6)
-    assert NO_BONDS in Path("sweep/report.html").read_text(encoding="utf-8")
+    page = Path("sweep/report.html").read_text(encoding="utf-8")
+    assert f"so it is classical. Its test MSE is {control['test_mse']:.4g}, from a single seed" in page
 
     tuned = qgnn(f"tune -c smiles --values 0.05 --folds 2 --repeats 1 --workers 1 --out tune {QUICK}")
-    assert tuned.status == 0 and NO_BONDS in tuned.out
+    assert tuned.status == 0 and f"{NO_BONDS} is this model without bond gates" in tuned.out
+    assert re.search(r"Noiseless model +weight decay 0.2 ", tuned.out)
+    numbers = json.loads(Path("tune/tune.json").read_text())
+    # The config's own decay is the only candidate here.
+    assert numbers["controls"][-1]["test_mse"] == pytest.approx(numbers["test_mse"]["noiseless"])
     new = Molecules.from_pyg(batch_of("CCO", "CCI", "C" * 40))
     for model in (load("tune"), load_runs("sweep")[1].load_model()):
         assert model.outside_range(new) == ["", "I", "size"]

@@ -14,7 +14,6 @@ from qgnn.engines.tensors import rows_or_all
 from qgnn.errors import InputError
 from qgnn.models.molecules.design import Design, Settings
 from qgnn.models.molecules.pooled.circuit import PooledArchitecture
-from qgnn.models.molecules.pooled.coverage import Coverage
 from qgnn.models.molecules.pooled.layer import PooledLayer, Slots
 from qgnn.models.molecules.pooled.pooling import Pooling
 from qgnn.models.readouts import Readout
@@ -29,6 +28,7 @@ class PooledDesign(Design):
     """A small network on each atom's Bloch vectors, pooled over the molecule."""
 
     stages = ("circuit", "pooling", "readout")
+    extrapolates = True
     own_settings: ClassVar[Settings] = {"n_circuits": USUAL_CIRCUITS, "bonds": True}
 
     def __init__(self, settings: Settings) -> None:
@@ -48,7 +48,6 @@ class PooledDesign(Design):
         return {
             "circuit": PooledLayer(architecture, start, settings["backend"], settings["shots"]),
             "pooling": Pooling(3 * settings["n_circuits"], rng),
-            "coverage": Coverage(),
             "readout": Readout([Pooling.width, n_outputs], rng),
         }
 

@@ -132,7 +132,7 @@ def test_the_headline_names_the_controls_that_do_as_well_or_better():
     runs = runs_of({BETA: [0, 0.1]}, lambda given: {"test_mse": 0.4 - given[BETA]})
     assert "Controls are missing" in said(runs)
     for score, words in {
-        0.25: "Better still: Ridge (0.25)",
+        0.25: "Controls that do better: Ridge (0.25)",
         0.3: "As good: Ridge",
         0.35: "No control does",
     }.items():
@@ -173,7 +173,9 @@ def test_each_curve_meets_the_controls_of_its_own_data():
         RIDGE | {"test_mse": 100 / n + k / 4, "grid": {size: n, split: k}} for n in (80, 160) for k in (0, 1)
     ]
     small, large, *_ = (notice.text for notice in blocks_of(Notice, runs, controls=controls))
-    assert small.endswith("No control does as well.") and large.endswith("Better still: Ridge (0.75).")
+    assert small.endswith("No control does as well.") and large.endswith(
+        "Controls that do better: Ridge (0.75)."
+    )
     lines = [list(line.get_ydata()) for line in draw(runs, controls=controls)["errors"].axes[0].lines]
     assert [1.375, 1.375] in lines and [0.75, 0.75] in lines
     assert [row[-1] for row in blocks_of(Table, runs, controls=controls)[1].rows] == [1.375, 0.75]
